@@ -1,0 +1,1 @@
+"""The run configuration, the presets and the Prefect flows."""

@@ -1,0 +1,145 @@
+"""Spreads a stage's shards over Dask workers that share the workspace's file system."""
+
+import logging
+import os
+import threading
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import dask
+from distributed import Client, KilledWorker, LocalCluster
+
+from vqg.flows.servers import HOST
+from vqg.storage.workspace import Workspace
+from vqg.tasks.step import Spread
+from vqg_models.errors import VqgError
+from vqg_models.streams import cores
+
+log = logging.getLogger(__name__)
+
+CONNECT_SECONDS = 20
+WORKER_SECONDS = 120
+_one_at_a_time = threading.Lock()
+
+
+def _call(function: Callable[[Any], Any], item: Any, threads: int) -> Any:
+    """Runs on a worker. PyTorch's random numbers and thread count belong to the whole process, so tasks take turns."""
+    _passive_threads()
+    import torch
+
+    with _one_at_a_time:
+        torch.set_num_threads(threads)  # Sums are split by thread, so equal results need an equal count.
+        return function(item)
+
+
+def _cannot_see(paths: list[Path]) -> list[str]:
+    return [str(path) for path in paths if not path.exists()]
+
+
+def _give_gpu(dask_worker: Any, addresses: list[str]) -> None:
+    """Workers on one machine take its GPUs in turn."""
+    import torch
+
+    neighbours = [
+        address for address in addresses if address.rpartition(":")[0] == dask_worker.address.rpartition(":")[0]
+    ]
+    if torch.cuda.device_count() > 1 and not torch.cuda.is_initialized():
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(torch.cuda.device_count())))).split(
+            ","
+        )
+        os.environ["CUDA_VISIBLE_DEVICES"] = visible[neighbours.index(dask_worker.address) % len(visible)]
+
+
+def _passive_threads() -> None:
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # Workers may share cores, and must not spin on them.
+
+
+@contextmanager
+def cluster(address: str, workspace: Workspace, data: Path | None) -> Iterator[Spread]:
+    import torch
+
+    with ExitStack() as stack:
+        stack.enter_context(dask.config.set({"temporary-directory": str(workspace.cache / "tmp")}))
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        try:
+            client = stack.enter_context(
+                Client(_local(stack) if address == "local" else address, timeout=CONNECT_SECONDS)
+            )
+            client.wait_for_workers(1, timeout=WORKER_SECONDS)
+        except (OSError, ValueError) as error:
+            raise VqgError(f"No Dask cluster with a worker answers at {address}: {error}") from None
+        _check_workers(client, workspace, data)
+        threads = torch.get_num_threads()
+
+        def spread(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+            pending: deque[Any] = deque()
+            ahead = 3 * max(1, len(client.nthreads()))
+            for item in items:
+                # Wrapped, or Dask would search the item for tasks of its own.
+                pending.append(client.submit(partial(_call, function, item, threads), key=f"vqg-{uuid.uuid4().hex}"))
+                if len(pending) > ahead:
+                    yield _result(client, pending.popleft())
+            while pending:
+                yield _result(client, pending.popleft())
+
+        yield spread
+
+
+def _local(stack: ExitStack) -> LocalCluster:
+    import torch
+
+    workers = torch.cuda.device_count() or min(4, max(2, cores() // 4))
+    local = LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host=HOST,
+        dashboard_address=f"{HOST}:0",
+        memory_limit=0,
+        silence_logs=logging.CRITICAL,
+    )
+    return stack.enter_context(local)
+
+
+def _check_workers(client: Client, workspace: Workspace, data: Path | None) -> None:
+    token = workspace.cache / "tmp" / f"visible-{uuid.uuid4().hex}"  # An old copy of the workspace would not have it.
+    token.touch()
+    try:
+        unseen = client.run(_cannot_see, [token, *([data] if data else [])])
+    except Exception as error:  # Whatever a worker raised as it imported this module.
+        raise VqgError(f"A Dask worker cannot run vqg ({error}). Install the same version on every worker.") from None
+    finally:
+        token.unlink()
+    if blind := {worker: paths for worker, paths in unseen.items() if paths}:
+        names = "; ".join(
+            f"{worker} cannot see {workspace.root if paths[0] == str(token) else data}"
+            for worker, paths in blind.items()
+        )
+        raise VqgError(f"Dask workers must share the workspace and the data at the same paths: {names}.")
+    client.run(_passive_threads)
+    client.run(_give_gpu, addresses=sorted(unseen))
+    log.info("Using %d Dask workers", len(unseen))
+
+
+def _result(client: Client, future: Any) -> Any:
+    idle = 0
+    while True:
+        try:
+            return future.result(timeout=5)
+        except TimeoutError:
+            if future.done():
+                return future.result()
+            idle = 0 if client.nthreads() else idle + 5
+            if idle >= WORKER_SECONDS:
+                raise VqgError(
+                    f"The Dask cluster has had no worker for {WORKER_SECONDS} seconds. Start some and run again."
+                ) from None
+        except KilledWorker as error:
+            raise VqgError(f"One shard killed several Dask workers, most likely for lack of memory: {error}") from None
+        except CancelledError:
+            raise VqgError("The Dask scheduler was lost. Finished shards are kept: start it and run again.") from None

@@ -1,0 +1,131 @@
+"""The one typed configuration of a run, and how presets, files and overrides make it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any, get_args, get_origin
+
+import yaml
+from pydantic import BaseModel, Field, ValidationError
+from pydantic.fields import FieldInfo
+
+from vqg.tasks.captions import CaptionChoice
+from vqg.tasks.exemplars import ExemplarSettings
+from vqg.tasks.features import FeatureSettings
+from vqg.tasks.fetch import FetchSettings
+from vqg.tasks.generate import GenerateSettings
+from vqg.tasks.readers.tables import read_text
+from vqg.tasks.score import ScoreSettings
+from vqg.tasks.sources import DataSettings
+from vqg.tasks.step import Device, Settings
+from vqg.tasks.train import TrainSettings
+from vqg.tasks.vocab import VocabSettings
+from vqg_models.errors import VqgError, unknown
+
+PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.yaml"))}
+_PATHS = ("data.path", "features.weights", "place.weights")
+
+
+class Config(Settings):
+    name: str = Field("run", pattern=r"^[\w. -]{1,80}$")
+    """Names the run in MLflow and the report. By default the preset's or the file's name."""
+    models: list[str] = Field(["vae"], min_length=1)
+    """The models to train."""
+    seeds: list[Annotated[int, Field(ge=0, lt=2**31)]] = Field([0], min_length=1)
+    """Each model is trained and sampled once for each."""
+    captions: CaptionChoice = "auto"
+    """What caption-reading models get. `auto`: human ones for a dataset where half its photographs have one."""
+    device: Device = "auto"
+    """Where features, training and generation run."""
+    data: DataSettings = DataSettings()
+    fetch: FetchSettings = FetchSettings()
+    features: FeatureSettings = FeatureSettings()
+    place: FeatureSettings = FeatureSettings(backbone="resnet18")
+    vocab: VocabSettings = VocabSettings()
+    exemplars: ExemplarSettings = ExemplarSettings()
+    train: TrainSettings = TrainSettings()
+    generate: GenerateSettings = GenerateSettings()
+    score: ScoreSettings = ScoreSettings()
+
+    def saved(self) -> dict[str, Any]:
+        """The resolved form that is kept with a run and logged, without any password in a mirror's address."""
+        values = self.model_dump(mode="json")
+        for name, address in values["fetch"].items():
+            if isinstance(address, str):
+                values["fetch"][name] = re.sub(r"//[^/]*@", "//", address)
+        return values
+
+
+def all_settings(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, FieldInfo, Any]]:
+    """Each setting's dotted name, declaration and value."""
+    for name, declared in type(section).model_fields.items():
+        if isinstance(value := getattr(section, name), BaseModel):
+            yield from all_settings(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, declared, value
+
+
+_DECLARED = {name: declared for name, declared, _ in all_settings(Config())}
+
+
+def load_config(source: str, overrides: Sequence[str] = (), data: Path | str | None = None) -> Config:
+    """`source` is a preset or a YAML file, which may build on a preset with `preset: NAME`."""
+    values = _from_source(source)
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals:
+            raise VqgError(f"'{override}' is not a setting. Write key=value, as in train.epochs=3.")
+        structured = text.startswith(("[", "{")) or text in ("null", "~")
+        values |= _flat({key.strip(): _yaml(text, override) if structured else text}, Path.cwd())
+    if data is not None:
+        values |= _flat({"data.path": str(data)}, Path.cwd())
+    nested: dict[str, Any] = {"place": {"backbone": Config().place.backbone}}
+    for key, value in values.items():
+        section, _, name = key.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[name] = value
+    try:
+        return Config(**nested)
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, one['loc']))}={one['input']}: {one['msg']}" for one in error.errors())
+        raise VqgError("; ".join(problems) + ".") from None
+
+
+def _from_source(source: str) -> dict[str, Any]:
+    path = PRESETS.get(source, Path(source).expanduser())
+    if not path.is_file() and path.suffix.lower() not in (".yaml", ".yml"):
+        raise unknown("preset", source, PRESETS)
+    document = _yaml(read_text(path), path) or {}
+    if not isinstance(document, dict):
+        raise VqgError(f"{path} must hold settings as `key: value` lines.")
+    if (base := document.pop("preset", None)) is not None and str(base) not in PRESETS:
+        raise unknown("preset", str(base), PRESETS)
+    name = "".join(character if character.isalnum() else "-" for character in path.stem[:80])
+    return (_from_source(base) if base else {}) | {"name": name} | _flat(document, path.resolve().parent)
+
+
+def _yaml(text: str, where: object) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise VqgError(f"{where} is not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def _flat(document: dict[Any, Any], folder: Path, prefix: str = "") -> dict[str, Any]:
+    """Values by dotted name, with paths made absolute from `folder`."""
+    values: dict[str, Any] = {}
+    for name, value in document.items():
+        key = f"{prefix}{name}"
+        if key not in _DECLARED:
+            if not isinstance(value, dict):
+                raise unknown("setting", key, _DECLARED)
+            values |= _flat(value, folder, f"{key}.")
+            continue
+        kind = _DECLARED[key].annotation
+        if list in map(get_origin, (kind, *get_args(kind))) and not isinstance(value, list | None):
+            value = [part.strip() for part in str(value).split(",")]
+        if key in _PATHS and value is not None:
+            if not str(value).strip():
+                raise VqgError(f"{key} is empty. Give a path.")
+            value = (folder / Path(str(value)).expanduser()).absolute()
+        values[key] = value
+    return values

@@ -1,0 +1,1 @@
+"""The workspace: artifact store, file formats and MLflow."""

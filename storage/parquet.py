@@ -1,0 +1,58 @@
+"""Parquet tables as rows of plain values."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+Row = dict[str, Any]
+Columns = Mapping[str, Any]
+
+TYPES = {
+    str: pa.string(),
+    int: pa.int64(),
+    float: pa.float64(),
+    bool: pa.bool_(),
+    list[str]: pa.list_(pa.string()),
+    list[int]: pa.list_(pa.int64()),
+    list[float]: pa.list_(pa.float64()),
+}
+
+
+def schema(columns: Columns) -> pa.Schema:
+    return pa.schema([(name, TYPES[kind]) for name, kind in columns.items()])
+
+
+class RowWriter:
+    """Appends groups of rows to one file, so that a long table is never whole in memory."""
+
+    def __init__(self, path: Path, columns: Columns) -> None:
+        self.schema = schema(columns)
+        self.writer = pq.ParquetWriter(path, self.schema, compression="zstd")
+
+    def write(self, rows: Iterable[Mapping[str, Any]]) -> None:
+        self.writer.write_table(pa.Table.from_pylist(list(rows), self.schema))
+
+    def __enter__(self) -> "RowWriter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.writer.close()
+
+
+def write_rows(path: Path, columns: Columns, rows: Iterable[Mapping[str, Any]]) -> None:
+    with RowWriter(path, columns) as writer:
+        writer.write(rows)
+
+
+def read_rows(path: Path, columns: Sequence[str] | None = None, **equal: str) -> list[Row]:
+    """The rows whose columns have the given values."""
+    table = pq.ParquetFile(path).read(columns and list({*columns, *equal}), use_threads=False)
+    if equal:
+        import pyarrow.compute as pc
+
+        for name, value in equal.items():
+            table = table.filter(pc.equal(table[name], value))
+    return list((table.select(columns) if columns else table).to_pylist())

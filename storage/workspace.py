@@ -1,0 +1,53 @@
+"""The one folder that holds everything a run writes."""
+
+import os
+import uuid
+from pathlib import Path
+
+from vqg.storage.digests import FileDigests
+from vqg.storage.errors import StorageError
+from vqg.storage.files import locked, read_json, write_json
+from vqg.storage.memo import Memo
+from vqg.storage.store import FORMAT, Store
+
+
+class Workspace:
+    def __init__(self, root: Path | str | None = None) -> None:
+        self.root = Path(root or os.environ.get("VQG_WORKSPACE") or "workspace").expanduser().resolve()
+        self.marker = self.root / "vqg-workspace.json"
+        self.cache = self.root / "cache"
+        self.downloads = self.root / "downloads"
+        self.runs = self.root / "runs"
+        self.mlflow = self.root / "mlflow"
+        self.prefect = self.root / "prefect"
+        self.locks = self.root / "locks"
+        self.digests = FileDigests(Memo(self.cache / "digests.sqlite"))
+        self.store = Store(self.root / "store", self.digests)
+        if self.root.is_file():
+            raise StorageError(f"The workspace {self.root} is a file. Name a folder with --workspace.")
+        if self.marker.exists() and (found := self._describe()["format"]) != FORMAT:
+            raise StorageError(f"{self.root} has format {found}, and this version reads {FORMAT}. Upgrade vqg.")
+
+    @property
+    def id(self) -> str:
+        return str(self._describe()["id"])
+
+    def create(self) -> "Workspace":
+        if not self.marker.exists():
+            with locked(self.locks / "create", "creating the workspace"):
+                if not self.marker.exists():
+                    write_json(self.marker, {"format": FORMAT, "id": uuid.uuid4().hex})
+        return self
+
+    def require(self) -> "Workspace":
+        if not self.marker.exists():
+            raise StorageError(
+                f"{self.root} is not a workspace yet. Train a model with `vqg run`, or name another with --workspace."
+            )
+        return self
+
+    def _describe(self) -> dict[str, object]:
+        try:
+            return dict(read_json(self.marker))
+        except ValueError:
+            raise StorageError(f"{self.marker} is damaged. Delete it, and the next run writes it again.") from None

@@ -1,0 +1,60 @@
+"""The exemplars stage: for each training photograph, training photographs that support it and contrast with it."""
+
+from typing import Any
+
+from pydantic import Field
+
+from vqg.storage.workspace import Workspace
+from vqg.tasks.features import FILE, Features, by_encoder, photographs_of
+from vqg.tasks.progress import progress
+from vqg.tasks.step import Found, Job, Settings, Step
+
+EXEMPLARS = {"sha256": str, "supporting": list[str], "contrasting": list[str]}
+
+
+class ExemplarSettings(Settings):
+    pairs: int = Field(1, ge=1, le=20)
+    """K: how many supporting and contrasting pairs each photograph trains with."""
+    contrast_rank: int = Field(200, ge=2, le=2000)
+    """The rank, by nearness, of the first contrasting photograph."""
+
+
+class Exemplars(Step):
+    stage = "exemplars"
+
+    def __init__(self, settings: ExemplarSettings, features: Features) -> None:
+        super().__init__("exemplars", settings.named("exemplars"), merge=features.needs["merge"], features=features)
+        self.exemplars, self.distance = settings, features.data.phash_distance
+
+    def inputs(self, workspace: Workspace, found: Found) -> dict[str, str]:
+        return by_encoder(found) | {"merge": found["merge"].files["images.parquet"]}
+
+    def build(self, job: Job) -> dict[str, Any]:
+        import numpy as np
+        import torch
+
+        from vqg.storage.feature_files import FeatureFile
+        from vqg.storage.parquet import read_rows, write_rows
+        from vqg_models.training.exemplars import find_exemplars
+        from vqg_models.vision.perceptual import near_pairs
+
+        ids = [sha for sha, _ in photographs_of(job.found["merge"], split="train")]
+        phash = {row["sha256"]: int(row["phash"], 16) for row in read_rows(job.found["merge"] / "images.parquet")}
+        alike: dict[int, list[int]] = {}
+        for row, sha in enumerate(ids):
+            alike.setdefault(phash[sha], []).append(row)
+        groups = list(alike.values())
+        copies = {row: list(group) for group in groups for row in group}
+        for left, right, _ in near_pairs(np.array(list(alike), np.uint64), self.distance):
+            for one, other in ((left, right), (right, left)):
+                for row in groups[one]:
+                    copies[row] += groups[other]
+        vectors = torch.from_numpy(FeatureFile(job.found["features"] / FILE).read("vector", ids))
+        with progress("Exemplars", len(ids)) as advance:
+            found = find_exemplars(vectors, copies, self.exemplars.pairs, self.exemplars.contrast_rank, advance)
+        rows = (
+            {"sha256": sha, "supporting": [ids[row] for row in near], "contrasting": [ids[row] for row in far]}
+            for sha, (near, far) in zip(ids, found.tolist(), strict=True)
+        )
+        write_rows(job.out / "exemplars.parquet", EXEMPLARS, rows)
+        return {"photographs": len(ids)}

@@ -1,0 +1,108 @@
+"""What every stage has in common: an identity, a check against the store, and a way to be built."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from vqg.storage.store import Artifact, Identity
+from vqg.storage.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+Found = Mapping[str, Artifact]
+Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+State = Literal["fresh", "stale", "missing"]
+Device = Literal["auto", "cpu", "cuda"]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+
+    def named(self, section: str, *without: str) -> dict[str, Any]:
+        """The values under the names that a user types."""
+        return {f"{section}.{name}": value for name, value in self.model_dump(mode="json", exclude={*without}).items()}
+
+
+@dataclass(frozen=True)
+class Job:
+    workspace: Workspace
+    found: Found
+    out: Path
+    work: Path  # Still there after a crash.
+    spread: Spread  # `map`, in this process or over a cluster.
+    forced: bool
+
+
+@dataclass(frozen=True)
+class Verdict:
+    state: State
+    reason: str
+    identity: Identity | None = None
+    artifact: Artifact | None = None  # Set when fresh.
+
+
+class Step(ABC):
+    """One result of a stage, such as one model's training. A subclass raises `version` when its output changes."""
+
+    stage: ClassVar[str]
+    version: ClassVar[int] = 1
+    shortcuts: ClassVar[tuple[str, ...]] = ()  # Needs that save work, and do not decide the result.
+
+    def __init__(self, name: str, settings: dict[str, Any], **needs: "Step | None") -> None:
+        self.name = name
+        self.settings = settings
+        self.needs = {role: step for role, step in needs.items() if step}
+
+    def __str__(self) -> str:
+        return self.stage if self.name == self.stage else f"{self.stage} {self.name}"
+
+    @abstractmethod
+    def build(self, job: Job) -> dict[str, Any]:
+        """Write files into `job.out`, and return facts for the manifest."""
+
+    def inputs(self, workspace: Workspace, found: Found) -> dict[str, str]:
+        """Digests of the content that the result depends on."""
+        return {role: artifact.digest for role, artifact in found.items()}
+
+    def expired(self, workspace: Workspace, artifact: Artifact) -> str | None:
+        """A reason to build again although nothing in the identity changed."""
+        return None
+
+    def tidy(self, workspace: Workspace, artifact: Artifact) -> None:  # noqa: B027
+        """Remove what was kept for resuming, now that the result is committed."""
+
+    def check(self, workspace: Workspace, found: Found) -> Verdict:
+        store = workspace.store
+        identity = Identity(self.stage, self.name, self.version, self.settings, self.inputs(workspace, found))
+        if artifact := store.find(identity):
+            if problem := store.damage(artifact) or self.expired(workspace, artifact):
+                return Verdict("stale", problem, identity)
+            return Verdict("fresh", "up to date", identity, artifact)
+        if (store.root / self.stage / identity.key).exists():
+            return Verdict("stale", "its manifest is missing or damaged", identity)
+        if earlier := self.last_built(workspace):
+            return Verdict("stale", "; ".join(identity.changes_since(earlier.identity)), identity)
+        return Verdict("missing", "no result in the store", identity)
+
+    def last_built(self, workspace: Workspace) -> Artifact | None:
+        return next((one for one in workspace.store.all(self.stage) if one.identity.name == self.name), None)
+
+    def run(self, workspace: Workspace, found: Found, spread: Spread = map, forced: bool = False) -> Artifact:
+        """The step's artifact, built now unless another run has just done so."""
+        identity = self.check(workspace, found).identity
+        assert identity is not None
+        with workspace.store.lock(identity):
+            verdict = self.check(workspace, found)
+            if verdict.artifact and not forced:
+                return verdict.artifact
+            log.info("%s: %s", self, "forced" if forced else verdict.reason)
+            artifact = workspace.store.commit(
+                identity, lambda out, work: self.build(Job(workspace, found, out, work, spread, forced))
+            )
+        self.tidy(workspace, artifact)
+        return artifact

@@ -1,0 +1,39 @@
+"""The public Python API. Heavy libraries are imported only when it is called."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from vqg_models.questioner import Questioner
+
+PathLike = str | os.PathLike[str]
+
+
+def load(path: PathLike | None = None, model: str | None = None, device: str = "auto") -> "Questioner":
+    """Open a model folder, or a workspace's model: the one named, or else its best on validation data."""
+    from vqg.storage.errors import StorageError
+    from vqg.storage.workspace import Workspace
+    from vqg.tasks.catalogue import find_model
+    from vqg_models.errors import VqgError
+    from vqg_models.model_card import CARD
+
+    try:
+        workspace = Workspace(None if path is None else Path(path))
+        folder = workspace.root if (workspace.root / CARD).exists() else find_model(workspace, model)
+    except StorageError as error:
+        raise VqgError(str(error)) from None
+    from vqg_models.questioner import Questioner
+
+    home = next((one for one in map(Workspace, folder.parents[3:4]) if one.marker.exists()), None)
+    return Questioner(folder, home.cache / "graphs" if home and os.access(home.root, os.W_OK) else None, device)
+
+
+def score(
+    candidates: PathLike, references: PathLike, training: Iterable[PathLike] = (), meteor: bool = True
+) -> dict[str, Any]:
+    """What `vqg score --json` prints. `training` names the files of questions that count as seen."""
+    from vqg.tasks.score_files import score_files
+
+    return score_files(Path(candidates), Path(references), [Path(path) for path in training], meteor)

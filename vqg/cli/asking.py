@@ -1,0 +1,116 @@
+"""`ask` and `export`."""
+
+import csv
+import json as jsonlib
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from vqg import api
+from vqg.cli.options import Json, ModelName, Verbose, WorkspacePath
+from vqg.storage.files import replacing
+from vqg.storage.workspace import Workspace
+from vqg_models.errors import VqgError
+from vqg_models.streams import chunks
+
+if TYPE_CHECKING:
+    from vqg_models.questioner import Answer
+
+COLUMNS = {"image": str, "rank": int, "question": str, "error": str}
+
+
+def ask(
+    photographs: Annotated[list[Path], typer.Argument(metavar="PHOTO|FOLDER ...", readable=False)],
+    n: Annotated[int, typer.Option("-n", help="Questions for each photograph.")] = 5,
+    model: ModelName = None,
+    seed: Annotated[
+        int | None, typer.Option(help="Another seed gives other samples. Default: the model's own.")
+    ] = None,
+    caption: Annotated[
+        str | None, typer.Option(help="For a model that reads one. Otherwise it writes its own.")
+    ] = None,
+    style: Annotated[str | None, typer.Option(metavar="natural|literal", help="VQG's manner, or VQA's.")] = None,
+    starts_with: Annotated[str | None, typer.Option(help='The first words of each question, such as "why".')] = None,
+    sampler: Annotated[str | None, typer.Option(help="A sampler by name, in place of -n.")] = None,
+    json: Json = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.parquet|csv", help="Write a table, a row a question.")
+    ] = None,
+    workspace: WorkspacePath = None,
+    verbose: Verbose = False,
+) -> None:
+    """Ask questions about photographs. The exit status is 1 if any could not be read."""
+    if out and out.suffix.lower() not in (".parquet", ".csv"):
+        raise VqgError(f"--out {out} must end in .parquet or .csv.")
+    questioner = api.load(workspace, model)
+    answers = questioner.stream(photographs, questioner.request(n, seed, style, starts_with, sampler), caption)
+    counts = {"answered": 0, "failed": 0}
+
+    def shown(answer: "Answer") -> "Answer":
+        counts["failed" if "error" in answer else "answered"] += 1
+        if json:
+            print(jsonlib.dumps(answer), flush=True)
+        elif "error" in answer:
+            print(f"{answer['image']}: {answer['error']}", file=sys.stderr)
+        elif not out:
+            print("\n  ".join([str(answer["image"]), *answer["questions"]]), flush=True)
+        return answer
+
+    def checked() -> Iterator["Answer"]:
+        yield from map(shown, answers)
+        if not any(counts.values()):
+            raise VqgError(f"There are no pictures in {', '.join(map(str, photographs))}.")
+
+    if out:
+        with replacing(out) as scratch:
+            (_write_csv if out.suffix.lower() == ".csv" else _write_parquet)(scratch, _rows(checked()))
+    else:
+        for _ in checked():
+            pass
+    if counts["failed"]:
+        print(f"{counts['failed']:,} of {sum(counts.values()):,} pictures got no questions.", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+def _rows(answers: Iterable["Answer"]) -> Iterator[dict[str, object]]:
+    for answer in answers:
+        image = str(answer["image"]).encode(errors="backslashreplace").decode()
+        if "error" in answer:
+            yield {"image": image, "error": answer["error"]}
+        for rank, question in enumerate(answer.get("questions", ()), 1):
+            yield {"image": image, "rank": rank, "question": question}
+
+
+def _write_csv(path: Path, rows: Iterable[dict[str, object]]) -> None:
+    from vqg.tasks.comparison import as_text
+
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(COLUMNS))
+        writer.writeheader()
+        writer.writerows({name: as_text(value) for name, value in row.items()} for row in rows)
+
+
+def _write_parquet(path: Path, rows: Iterable[dict[str, object]]) -> None:
+    from vqg.storage.parquet import RowWriter
+
+    with RowWriter(path, COLUMNS) as writer:
+        for chunk in chunks(rows, 5000):
+            writer.write(chunk)
+
+
+def export(
+    folder: Annotated[Path, typer.Argument(help="A new folder.")],
+    model: ModelName = None,
+    workspace: WorkspacePath = None,
+    verbose: Verbose = False,
+) -> None:
+    """Copy a model out of the workspace, as a folder that works on any machine."""
+    from vqg.tasks.catalogue import find_model
+
+    if folder.exists():
+        raise VqgError(f"{folder} already exists. Name a new folder.")
+    print(shutil.copytree(find_model(Workspace(workspace), model), folder))

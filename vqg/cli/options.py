@@ -1,0 +1,40 @@
+"""Options that several commands share."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def _be_verbose(asked: bool) -> None:
+    if asked:
+        logging.getLogger("vqg").setLevel(logging.DEBUG)
+
+
+Verbose = Annotated[
+    bool, typer.Option("-v", "--verbose", callback=_be_verbose, help="Show tracebacks and Prefect's log.")
+]
+WorkspacePath = Annotated[
+    Path | None,
+    typer.Option(
+        "--workspace", "-w", help="The folder that holds everything. Default: $VQG_WORKSPACE, or ./workspace."
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Source = Annotated[
+    str, typer.Argument(metavar="PRESET|FILE.yaml", help="demo, creativity, mdn, best, compare, or a file.")
+]
+Overrides = Annotated[
+    list[str] | None, typer.Argument(metavar="[key=value ...]", help="Settings, as in train.epochs=3.")
+]
+Data = Annotated[
+    str | None, typer.Option(metavar="PATH", help="A folder of VQA, VQG and COCO files, or your own table.")
+]
+Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler's address, or `local`.")]
+ModelName = Annotated[str | None, typer.Option(help="A model's name or folder. Default: the best on validation data.")]
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))

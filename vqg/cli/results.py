@@ -1,0 +1,120 @@
+"""`compare`, `score` and `report`."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vqg import api
+from vqg.cli.options import Json, Verbose, WorkspacePath, print_json
+from vqg.storage.workspace import Workspace
+from vqg_models.errors import VqgError, unknown
+from vqg_models.metrics.protocol import METRICS
+
+Filter = Annotated[list[str] | None, typer.Option(help="Keep only these. May be repeated.")]
+
+
+class Format(StrEnum):
+    markdown = "markdown"
+    csv = "csv"
+    latex = "latex"
+
+
+def compare(
+    model: Filter = None,
+    sampler: Filter = None,
+    dataset: Filter = None,
+    split: Filter = None,
+    sort: Annotated[str | None, typer.Option(metavar="METRIC", help="Highest first. Default: newest first.")] = None,
+    metrics: Annotated[str | None, typer.Option(help="The columns, as in cider,meteor,coverage.")] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="MODEL[:SAMPLER]", help="Add paired differences from it.")
+    ] = None,
+    format: Annotated[Format, typer.Option(help="How to print the tables.")] = Format.markdown,
+    json: Json = False,
+    workspace: WorkspacePath = None,
+    verbose: Verbose = False,
+) -> None:
+    """Tabulate the workspace's results: model x sampler x dataset, with controls and 95% intervals."""
+    from vqg.tasks import comparison
+    from vqg.tasks.catalogue import all_results
+
+    place = Workspace(workspace)
+    everything = all_results(place)
+    if not everything:
+        print(f"There are no results in {place.root} yet. Make some with `vqg run`.", file=sys.stderr)
+        return print_json([]) if json else None
+    results = comparison.select(everything, model=model, sampler=sampler, dataset=dataset, split=split)
+    if sort:
+        if sort not in METRICS:
+            raise unknown("metric", sort, METRICS)
+        results.sort(key=lambda result: -result.values.get(sort, -1))
+    if against:
+        results = comparison.against(results, everything, against)
+    columns = metrics.split(",") if metrics else comparison.DEFAULT_METRICS
+    if json:
+        print_json([result.values | {"settings": result.settings} for result in results])
+    elif format == Format.csv:
+        print(comparison.as_csv(results))
+    elif format == Format.latex:
+        print(comparison.latex(results, columns))
+    else:
+        print("\n\n".join([comparison.markdown(results, columns), *comparison.too_few([everything[0].scored])]))
+
+
+def score(
+    candidates: Annotated[Path, typer.Argument(help="COCO results JSON, or a table of image_id and question.")],
+    references: Annotated[Path, typer.Argument(help="The same, a VQG CSV or a VQA JSON.")],
+    training: Annotated[
+        list[Path] | None, typer.Option(help="Training questions, for inventiveness. May be repeated.")
+    ] = None,
+    meteor: Annotated[bool, typer.Option(help="METEOR needs Java, and some seconds to start.")] = True,
+    json: Json = False,
+    workspace: WorkspacePath = None,
+    verbose: Verbose = False,
+) -> None:
+    """Score any system's questions as the pipeline scores its own."""
+    scores = api.score(candidates, references, training or (), meteor)
+    if json:
+        return print_json(scores)
+    for name, (low, high) in scores["intervals"].items():
+        print(f"{name:<16} {scores[name]:7.2f}  [{low:.2f}, {high:.2f}]")
+    print(f"{scores['n_images']:,} of {scores['n_listed']:,} images. {scores['signature']}")
+
+
+def report(
+    name: Annotated[
+        str | None, typer.Argument(help="A preset's name or a run's id. Default: the latest whole run.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="Where to write it. Default: report.html in the workspace.")] = None,
+    workspace: WorkspacePath = None,
+    verbose: Verbose = False,
+) -> None:
+    """Rebuild a run's HTML report."""
+    from vqg.storage.files import replacing
+    from vqg.storage.runs import all_runs
+    from vqg.tasks.report import REPORT
+    from vqg.tasks.reporting.page import render_report
+    from vqg.tasks.sources import DataSettings
+
+    place = Workspace(workspace).require()
+    runs = (run for run in all_runs(place) if name in (None, run.name, run.id) and run.status == "finished")
+    if not (run := next((run for run in runs if "score controls" in run.artifacts), None)):
+        raise VqgError(
+            f"No finished run{f' named {name}' if name else ''} in {place.root} has scores. Run `vqg run` first."
+        )
+    artifacts = []
+    for step, address in run.artifacts.items():
+        artifact = place.store.at(address)
+        if not step.startswith("report"):
+            if artifact is None or place.store.damage(artifact):
+                raise VqgError(
+                    f"The result of {step} is gone or damaged. `vqg run {run.folder(place) / 'config.yaml'}` rebuilds it."
+                )
+            artifacts.append(artifact)
+    page = render_report(run.name, artifacts, DataSettings(**run.config["data"]).library(place))
+    with replacing(out or place.root / REPORT) as scratch:
+        scratch.write_text(page, encoding="utf-8")
+    print(out or place.root / REPORT)

@@ -1,0 +1,1 @@
+"""Backbones, text, networks, training, decoding and metrics, free of the pipeline."""

@@ -1,0 +1,52 @@
+"""What networks read.
+
+Shapes: P photographs, B sentences, T words, K exemplar pairs, F image features, H hidden units.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+MAX_WORDS = 32
+
+
+def padded(sentences: Sequence[Sequence[int]], width: int = MAX_WORDS) -> Tensor:
+    """[B, width] word numbers, cut or filled with PAD."""
+    rows = np.zeros((len(sentences), width), np.int32)
+    for row, sentence in zip(rows, sentences, strict=True):
+        row[: len(sentence)] = sentence[:width]
+    return torch.from_numpy(rows)
+
+
+@dataclass(frozen=True)
+class Cues:
+    """What a network may know of P photographs. Each is present only if the model reads it."""
+
+    image: Tensor | None = None  # [P, F]
+    grid: Tensor | None = None  # [P, cells, C]
+    place: Tensor | None = None  # [P, F']
+    caption: Tensor | None = None  # [P, T], ended by END
+    tags: Tensor | None = None  # [P, 15]
+
+    def __getitem__(self, rows: slice) -> Self:
+        return replace(self, **{name: cue[rows] for name, cue in vars(self).items() if cue is not None})
+
+    def to(self, device: torch.device) -> Self:
+        """On the device, as networks take them: features in fp32, and words as indices."""
+        moved = {name: cue.to(device, non_blocking=True) for name, cue in vars(self).items() if cue is not None}
+        return replace(
+            self, **{name: cue.float() if cue.is_floating_point() else cue.long() for name, cue in moved.items()}
+        )
+
+
+@dataclass(frozen=True)
+class Batch:
+    cues: Cues  # Each photograph once, exemplars included.
+    photograph: Tensor  # [B], into the cues
+    words: Tensor  # [B, T + 1]: a start token, the words and END
+    lengths: Tensor  # [B], on the CPU, longest first: how many tokens each sentence predicts
+    triplets: Tensor | None = None  # [3, n], into the cues: target, supporting and contrasting

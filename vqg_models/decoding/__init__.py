@@ -1,0 +1,1 @@
+"""From a network's next-word scores to questions."""

@@ -1,0 +1,81 @@
+"""Matrix products for decoding, where one row's result must not depend on the rows beside it.
+
+On the CPU, oneDNN with weights packed ahead of time adds up each row in the same order at every batch size.
+torch.nn.Linear does not.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from vqg_models.devices import has_int8_instructions
+
+ROWS = 16  # oneDNN compiles a kernel for each shape, so row counts are rounded up to this.
+GROUP = 32
+SHORTLIST = 4
+
+
+def _on_onednn(tensor: Tensor) -> bool:
+    return tensor.is_cpu and torch.backends.mkldnn.is_available()
+
+
+def _rounded(rows: Tensor) -> Tensor:
+    spare = -len(rows) % ROWS
+    return functional.pad(rows, (0, 0, 0, spare)) if spare else rows.contiguous()
+
+
+class Linear:
+    def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
+        self.packed, self.bias = _on_onednn(weight), bias
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 256) if self.packed else weight
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        if not self.packed:
+            return functional.linear(rows, self.weight, self.bias)
+        return torch.ops.mkldnn._linear_pointwise(_rounded(rows), self.weight, self.bias, "none", [], "")[: len(rows)]
+
+
+class Shortlist:
+    """The arg max of a wide layer over inputs in [-1, 1]: int8 names a few outputs, and fp32 chooses among them."""
+
+    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+        spare = -len(weight) % GROUP
+        self.weight, self.bias = functional.pad(weight, (0, 0, 0, spare)), functional.pad(bias, (0, spare), value=-1e9)
+        self.scales = self.weight.abs().amax(1).clamp(min=1e-12) / 127
+        self.zeros = torch.zeros(len(self.weight), dtype=torch.long)
+        self.packed = torch.ops.onednn.qlinear_prepack(
+            (self.weight / self.scales[:, None]).round().to(torch.int8), None
+        )
+
+    @staticmethod
+    def suits(weight: Tensor) -> bool:
+        return (
+            len(weight) >= 1024 and _on_onednn(weight) and torch.backends.mkl.is_available() and has_int8_instructions()
+        )
+
+    def __call__(self, rows: Tensor, barred: int | None = None) -> Tensor:
+        quantised = (_rounded(rows) * 127).add_(128.5).to(torch.uint8)
+        rough = torch.ops.onednn.qlinear_pointwise(
+            quantised,
+            1 / 127,
+            128,
+            self.packed,
+            self.scales,
+            self.zeros,
+            self.bias,
+            1.0,
+            0,
+            torch.float32,
+            "none",
+            [],
+            "",
+        )[: len(rows)]
+        # topk is slow on a long row. Folded into GROUP stripes, the best outputs lie in the best columns.
+        stripes = rough.view(len(rows), GROUP, -1)
+        columns = stripes.amax(1).topk(SHORTLIST, sorted=False).indices
+        members = (columns[:, :, None] + torch.arange(GROUP) * stripes.shape[2]).flatten(1)
+        names = members.gather(1, rough.gather(1, members).topk(SHORTLIST, sorted=False).indices)
+        exact = functional.embedding(names, self.weight).mul_(rows[:, None]).sum(2) + self.bias[names]
+        if barred is not None:
+            exact[names == barred] = -torch.inf
+        return names.gather(1, exact.argmax(1, keepdim=True))[:, 0]

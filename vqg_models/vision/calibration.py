@@ -1,0 +1,71 @@
+"""Chooses the fastest precision that stays faithful to fp32 on the user's own pictures."""
+
+import logging
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from vqg_models.devices import has_int8_instructions
+from vqg_models.vision.backbones import Backbone, load_backbone
+from vqg_models.vision.encoder import open_graph
+from vqg_models.vision.quantize import methods_for, write_int8_graph
+from vqg_models.vision.spec import EncoderSpec
+
+log = logging.getLogger(__name__)
+
+MEAN_COSINE, WORST_COSINE = 0.995, 0.98
+PICTURES = 48  # Two thirds set the scales, and the rest check them.
+
+
+def fp32_vectors(backbone: Backbone, pixels: Sequence[np.ndarray]) -> np.ndarray:
+    with torch.inference_mode():
+        return np.concatenate([backbone(torch.tensor(picture[None]))[0].numpy() for picture in pixels])
+
+
+def fidelity(vectors: np.ndarray, exact: np.ndarray) -> dict[str, float]:
+    cosines = torch.cosine_similarity(torch.tensor(vectors).float(), torch.tensor(exact).float())
+    return {"mean_cosine": round(cosines.mean().item(), 5), "worst_cosine": round(cosines.min().item(), 5)}
+
+
+def is_faithful(measured: dict[str, float]) -> bool:
+    return measured["mean_cosine"] >= MEAN_COSINE and measured["worst_cosine"] >= WORST_COSINE
+
+
+def calibrate(
+    spec: EncoderSpec, folder: Path, pixels: Sequence[np.ndarray], graphs: Path, device: torch.device
+) -> tuple[EncoderSpec, dict[str, Any]]:
+    """The tuned form of an fp32 spec, and the evidence for it. An int8 graph is left in `graphs`."""
+    if device.type == "cpu" and not has_int8_instructions():
+        return spec, {"reason": "this processor has no int8 dot product"}
+    backbone = load_backbone(spec, folder)
+    check, measure = pixels[::3], [picture for place, picture in enumerate(pixels) if place % 3]
+    exact = fp32_vectors(backbone, check)
+    if device.type == "cuda":
+        with torch.inference_mode():
+            vectors = backbone.to(device).half()(torch.tensor(np.stack(check), device=device))[0]
+        measured = fidelity(vectors.cpu().numpy(), exact)
+        return (replace(spec, precision="fp16") if is_faithful(measured) else spec), measured
+    trial = graphs / f".trial-{uuid.uuid4().hex}"
+    reason = ""
+    for method in methods_for(backbone):
+        try:
+            scales = write_int8_graph(backbone, spec.size, method, trial, measure)
+            session = open_graph(trial)
+        except OSError:
+            raise
+        except Exception as error:  # Some backbones use operations that ONNX lacks.
+            reason = f"it has no int8 graph ({str(error).splitlines()[0][:120]})"
+            continue
+        measured = fidelity(np.concatenate([session.run(None, {"pixels": one[None]})[0] for one in check]), exact)
+        if is_faithful(measured):
+            tuned = replace(spec, precision="int8", method=method, scales=scales)
+            trial.replace(graphs / f"{tuned.id}.onnx")
+            return tuned, measured
+        reason = f"int8 missed the fidelity check: {measured}"
+    trial.unlink(missing_ok=True)
+    return spec, {"reason": reason}
