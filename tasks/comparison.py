@@ -11,7 +11,7 @@ from typing import Any
 from vqg.storage.store import Artifact
 from vqg.tasks.catalogue import Result
 from vqg.tasks.score import flattened, read_scorecard
-from vqg_models.errors import VqgError, unknown
+from vqg_models.errors import unknown
 from vqg_models.metrics.protocol import METRICS
 
 HEADINGS = {

@@ -98,6 +98,14 @@ class Scoring(Step):
         return {"results": results, "too_few": too_few}
 
 
+def training_questions(merged: Artifact, borrowed: bool) -> set[str]:
+    """What counts as seen. For a model that borrows photographs, that includes the questions that lost their own."""
+    from vqg.storage.parquet import read_rows
+
+    names = ["questions", *["unpictured"] * borrowed]
+    return {row["tokens"] for name in names for row in read_rows(merged / f"{name}.parquet", ["tokens"], split="train")}
+
+
 def references_of(merged: Artifact, dataset: str, split: str, captions: CaptionChoice | None) -> dict[str, list[str]]:
     """The human questions of the photographs to score, by image id."""
     from vqg.storage.parquet import read_rows
@@ -177,16 +185,8 @@ class Score(Scoring):
         return {"model": train.model, "sampler": self.generate.sampler.name, "seed": train.seed}
 
     def seen(self, job: Job) -> set[str] | None:
-        from vqg.storage.parquet import read_rows
-
-        if self.generate.sampler.count == 1:
-            return None
-        names = ["questions", *["unpictured"] * bool(self.generate.train.recipe.borrows)]
-        return {
-            row["tokens"]
-            for name in names
-            for row in read_rows(job.found["merge"] / f"{name}.parquet", ["tokens"], split="train")
-        }
+        borrowed = bool(self.generate.train.recipe.borrows)
+        return training_questions(job.found["merge"], borrowed) if self.generate.sampler.count > 1 else None
 
     def tables(self, job: Job, dataset: str, split: str, references: dict[str, list[str]]) -> Iterator[Table]:
         from vqg.storage.parquet import read_rows

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from vqg_models.decoding.linear import Linear
+from vqg_models.linear import Linear
 from vqg_models.networks.decoder import Standardise
 from vqg_models.training.examples import Sentences
 

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from vqg_models.batches import Cues
-from vqg_models.decoding.linear import Linear, Shortlist
+from vqg_models.devices import keep_freed_memory
+from vqg_models.linear import Linear, Shortlist
 from vqg_models.networks.decoder import Network
 from vqg_models.vocabulary import END, SPECIALS
 
@@ -33,6 +34,7 @@ class State:
 class Stepper:
     def __init__(self, network: Network) -> None:
         self.network, decoder = network.eval(), network.decoder
+        keep_freed_memory()
         self.gru = isinstance(decoder.rnn, nn.GRU)
         W_ih, W_hh, b_ih, b_hh = (parameter.detach() for parameter in decoder.rnn.parameters())
         self.device, self.hidden = W_hh.device, W_hh.shape[1]

@@ -39,6 +39,27 @@ class Request:
     prefix: tuple[str, ...] = ()
 
 
+def _images(cues: Cues) -> np.ndarray:
+    assert cues.image is not None
+    return cues.image.numpy()
+
+
+def _randomness(images: np.ndarray, request: Request, purpose: int = 0) -> list[np.random.Generator]:
+    """A generator for each photograph, seeded by its features, so that its name and place do not matter."""
+    digests = (hashlib.sha256(vector.tobytes()).digest() for vector in images)
+    return [np.random.default_rng([request.seed, purpose, int.from_bytes(digest[:16])]) for digest in digests]
+
+
+def latents(images: np.ndarray, request: Request, size: int) -> Tensor:
+    """z [P, count, M], from N(0, scale^2) or U(-scale, scale)."""
+    sampler, shape = request.sampler, (request.sampler.count, size)
+    draws = [
+        one.standard_normal(shape) if sampler.kind == "normal" else one.uniform(-1, 1, shape)
+        for one in _randomness(images, request)
+    ]
+    return torch.from_numpy(np.stack(draws) * sampler.value).float()
+
+
 class Writer:
     """A photograph's questions depend on its own cues and the request, and on nothing else in the batch."""
 
@@ -107,11 +128,6 @@ class Writer:
         choose = self._choose if sampler.kind in ("diverse", "explore") else self._decode
         return [words for start in range(0, len(images), size) for words in choose(cues[start : start + size], request)]
 
-    def _randomness(self, cues: Cues, request: Request, purpose: int = 0) -> list[np.random.Generator]:
-        assert cues.image is not None
-        digests = (hashlib.sha256(vector.tobytes()).digest() for vector in cues.image.numpy())
-        return [np.random.default_rng([request.seed, purpose, int.from_bytes(digest[:16])]) for digest in digests]
-
     def _ready(self, cues: Cues, request: Request, z: Tensor | None = None) -> State:
         """The state after the start token and the prefix. Without latents, a VAE gets the prior's mean."""
         assert cues.image is not None
@@ -128,7 +144,7 @@ class Writer:
         return torch.cat([prefix.expand(*words.shape[:-1], -1), words.cpu().int()], -1).numpy()
 
     def _sample(self, cues: Cues, request: Request, count: int, **weighing: float) -> np.ndarray:
-        uniforms = np.stack([one.random((count, STEPS), np.float32) for one in self._randomness(cues, request)])
+        uniforms = np.stack([one.random((count, STEPS), np.float32) for one in _randomness(_images(cues), request)])
         weigh = search.word_weights(**weighing)  # type: ignore[arg-type]
         words = search.sample(
             self.stepper, self._ready(cues, request), torch.from_numpy(uniforms), weigh, not request.prefix
@@ -150,14 +166,7 @@ class Writer:
                 rows[kept]
                 for rows, kept in zip(self._with_prefix(words[:, : sampler.count], request), found, strict=True)
             ]
-        z = None
-        if sampler.is_latent:
-            shape = (sampler.count, self.model.recipe.latent)
-            draws = [
-                one.standard_normal(shape) if sampler.kind == "normal" else one.uniform(-1, 1, shape)
-                for one in self._randomness(cues, request)
-            ]
-            z = torch.from_numpy(np.stack(draws) * sampler.value).float()
+        z = latents(_images(cues), request, self.model.recipe.latent) if sampler.is_latent else None
         words = search.greedy(self.stepper, self._ready(cues, request, z), STEPS, empty)
         return list(self._with_prefix(words.view(-1, sampler.count, STEPS), request))
 
@@ -181,7 +190,7 @@ class Writer:
                 weights = (near * NEARNESS).softmax(0).numpy() * NEIGHBOUR_SHARE
                 pool.append((found.numpy()[fitting], weights[fitting]))
         chosen = []
-        for row, (parts, random) in enumerate(zip(sources, self._randomness(cues, request, 1), strict=True)):
+        for row, (parts, random) in enumerate(zip(sources, _randomness(_images(cues), request, 1), strict=True)):
             width = max(words.shape[1] for words, _ in parts)
             words = np.concatenate([np.pad(words, ((0, 0), (0, width - words.shape[1]))) for words, _ in parts])
             if len(words):

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
 from vqg_models.batches import Batch, Cues
+from vqg_models.networks.kernels import Dropout, cross_entropy, lstm
 
 
 class Sizes(NamedTuple):
@@ -25,7 +26,7 @@ class Condition:
     """The ways in which a photograph can reach the decoder."""
 
     before: Tensor | None = None  # [P, k, H]: inputs ahead of the start token
-    state: Tensor | None = None  # [P, H]: the first hidden state
+    state: Tensor | None = None  # [P, H]: a GRU's first state
     added: Tensor | None = None  # [P, H]: added to every word's embedding
     shift: Tensor | None = None  # [P, H]: added to every hidden state on its way out
 
@@ -49,7 +50,7 @@ class Decoder(nn.Module):
         super().__init__()
         self.embedding = nn.Embedding(words, hidden)
         self.rnn = nn.GRU(hidden, hidden) if gru else nn.LSTM(hidden, hidden)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.output = nn.Linear(hidden, words)
         self.gain = 1.0
         if tied:
@@ -68,14 +69,17 @@ class Decoder(nn.Module):
         if condition.before is not None:
             ahead = condition.before.shape[1]
             inputs = torch.cat([condition.before.to(inputs.dtype), inputs], 1)
-        state = None if condition.state is None else condition.state[None].to(inputs.dtype)
-        outputs, _ = self.rnn(pack_padded_sequence(inputs, lengths + ahead, batch_first=True), state)
-        hidden = self.dropout(outputs.data[ahead * len(words) :])
+        packed = pack_padded_sequence(inputs, lengths + ahead, batch_first=True)
+        if isinstance(self.rnn, nn.LSTM):
+            outputs, _ = lstm(self.rnn, packed)
+        else:
+            outputs = self.rnn(packed, None if condition.state is None else condition.state[None].float())[0].data
+        hidden = self.dropout(outputs[ahead * len(words) :])
         if condition.shift is not None:
             shifts = condition.shift[:, None].expand(-1, words.shape[1] - 1, -1)
             hidden = hidden + pack_padded_sequence(shifts, lengths, batch_first=True).data
         targets = pack_padded_sequence(words[:, 1:], lengths, batch_first=True).data
-        return nn.functional.cross_entropy(self.output(hidden), targets, reduction="sum")
+        return cross_entropy(self.output, hidden, targets)
 
 
 class Standardise(nn.Module):

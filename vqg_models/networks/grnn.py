@@ -4,6 +4,7 @@ from torch import nn
 
 from vqg_models.batches import Cues
 from vqg_models.networks.decoder import Condition, Decoder, Network, Sizes
+from vqg_models.networks.kernels import Dropout
 from vqg_models.recipes import Recipe
 
 
@@ -11,7 +12,7 @@ class GRNN(Network):
     def __init__(self, recipe: Recipe, sizes: Sizes) -> None:
         super().__init__(sizes)
         H = recipe.hidden
-        self.project = nn.Sequential(nn.Dropout(recipe.dropout), nn.Linear(sizes.image, H), nn.LayerNorm(H), nn.Tanh())
+        self.project = nn.Sequential(Dropout(recipe.dropout), nn.Linear(sizes.image, H), nn.LayerNorm(H), nn.Tanh())
         self.decoder = Decoder(sizes.words, H, recipe.dropout / 2, gru=True)
 
     def condition(self, cues: Cues) -> Condition:

@@ -4,6 +4,7 @@ from torch import nn
 
 from vqg_models.batches import Cues
 from vqg_models.networks.decoder import Condition, Decoder, Network, Sizes
+from vqg_models.networks.kernels import Dropout
 from vqg_models.recipes import Recipe
 
 
@@ -12,7 +13,7 @@ class Grounded(Network):
         super().__init__(sizes)
         H = recipe.hidden
         self.project = nn.Sequential(
-            nn.Dropout(recipe.dropout), nn.Linear(sizes.image, H), nn.LayerNorm(H), nn.Dropout(recipe.dropout)
+            Dropout(recipe.dropout), nn.Linear(sizes.image, H), nn.LayerNorm(H), Dropout(recipe.dropout)
         )
         # With tied embeddings, a shift of the output raises the words that the image suggests, wherever they fit.
         self.shift = nn.Linear(H, H, bias=False)

@@ -9,6 +9,7 @@ from torch.nn.utils.rnn import pack_padded_sequence
 
 from vqg_models.batches import Batch, Cues
 from vqg_models.networks.decoder import Condition, Decoder, Losses, Network, Sizes
+from vqg_models.networks.kernels import Dropout, lstm
 from vqg_models.networks.mixtures import MIXTURES
 from vqg_models.recipes import Recipe
 from vqg_models.vocabulary import PAD
@@ -28,8 +29,7 @@ class CaptionEncoder(nn.Module):
     def forward(self, caption: Tensor) -> Tensor:
         lengths = (caption != PAD).sum(1).cpu()
         packed = pack_padded_sequence(caption, lengths, batch_first=True, enforce_sorted=False)
-        _, (h, _) = self.lstm(packed._replace(data=self.embedding(packed.data)))
-        return h[-1]
+        return lstm(self.lstm, packed._replace(data=self.embedding(packed.data)))[1]
 
 
 class TagEncoder(nn.Module):
@@ -57,7 +57,7 @@ class MDN(Network):
             if cue == "tags":
                 return nn.Sequential(TagEncoder(sizes.caption_words, H), nn.Linear(3 * H, H), nn.Tanh())
             features = getattr(sizes, cue)
-            return nn.Sequential(nn.Linear(features, H), nn.LayerNorm(H), nn.Tanh(), nn.Dropout(recipe.dropout))
+            return nn.Sequential(nn.Linear(features, H), nn.LayerNorm(H), nn.Tanh(), Dropout(recipe.dropout))
 
         self.representation = nn.ModuleDict({cue: representation(cue) for cue in recipe.cues})
         self.mixture = MIXTURES[recipe.mixture](H) if recipe.mixture else nn.Identity()

@@ -6,6 +6,7 @@ from torch.nn.utils.rnn import pack_padded_sequence
 
 from vqg_models.batches import Batch, Cues
 from vqg_models.networks.decoder import Condition, Decoder, Losses, Network, Sizes
+from vqg_models.networks.kernels import Dropout, lstm
 from vqg_models.recipes import Recipe
 
 
@@ -14,7 +15,7 @@ class VAE(Network):
         super().__init__(sizes)
         H, M = recipe.hidden, recipe.latent
         self.kl_warmup, self.free_bits = recipe.kl_warmup, recipe.free_bits
-        self.W_I = nn.Sequential(nn.Dropout(recipe.dropout), nn.Linear(sizes.image, H), nn.LayerNorm(H))
+        self.W_I = nn.Sequential(Dropout(recipe.dropout), nn.Linear(sizes.image, H), nn.LayerNorm(H))
         # The Q-distribution, figure 4.
         self.W_e = nn.Embedding(sizes.words, H)
         self.encoder = nn.LSTM(H, H)
@@ -30,8 +31,8 @@ class VAE(Network):
     def q(self, image: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         """The mean and log variance [B, M] of q(z | x, I), from the state after the image and the words."""
         inputs = torch.cat([image.float(), self.W_e(batch.words[:, 1:-1])], 1)
-        _, (h_T, _) = self.encoder(pack_padded_sequence(inputs, batch.lengths, batch_first=True))
-        return self.W_mu(h_T[0]).float(), self.W_sigma(h_T[0]).float()
+        _, h_T = lstm(self.encoder, pack_padded_sequence(inputs, batch.lengths, batch_first=True))
+        return self.W_mu(h_T).float(), self.W_sigma(h_T).float()
 
     def forward(self, batch: Batch, epochs_done: float) -> Losses:
         image = self.condition(batch.cues)[batch.photograph].before

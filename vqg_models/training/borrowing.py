@@ -4,6 +4,8 @@ Many of VQG's links are dead, but a row's five questions still say what it showe
 image keys, fitted on the training photographs, guesses the lost picture's key. The nearest real ones stand in for it.
 """
 
+import warnings
+
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -39,7 +41,8 @@ def borrow(keys: Tensor, pictured: Sentences, lost: Sentences, share: float) -> 
     bags = _bags(pictured.words, owner, len(known), size)
     idf = (len(known) / bags.indices()[1].bincount(minlength=size).clamp(min=1)).log()
     X, Y = _weighted(bags, idf), keys[known]
-    gram = torch.sparse.mm(X.t(), X).to_dense()
+    with warnings.catch_warnings(action="ignore"):  # That sparse products are in beta.
+        gram = torch.sparse.mm(X.t(), X).to_dense()
     gram.diagonal().add_(RIDGE)
     to_key = torch.cholesky_solve(X.t() @ Y, torch.linalg.cholesky(gram))
     row = lost.photographs[:, 0]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from vqg_models.decoding.linear import Linear
+from vqg_models.linear import Linear
 
 QUERIES, KEYS = 2048, 8192  # Bounds the memory of one product, whatever the number of photographs.
 

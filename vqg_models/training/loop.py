@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from vqg_models.devices import has_bfloat16
+from vqg_models.devices import has_bfloat16, keep_freed_memory
 from vqg_models.errors import VqgError
 from vqg_models.networks.decoder import Network
 from vqg_models.recipes import Recipe
@@ -31,6 +31,7 @@ class Trainer:
         self.network, self.recipe, self.seed, self.device = network.to(device), recipe, seed, device
         self.photographs = photographs.resident_on(device)
         self.judged = copy.deepcopy(network) if recipe.averaging else network  # What is validated and kept.
+        keep_freed_memory()
         self.best: dict[str, Tensor] = {}
         self.history: list[Epoch] = []
         self.mixed = recipe.precision == "auto" and has_bfloat16(device)

@@ -1,4 +1,4 @@
-"""Matrix products for decoding, where one row's result must not depend on the rows beside it.
+"""Matrix products that are used many times over, and where one row's result must not depend on the rows beside it.
 
 On the CPU, oneDNN with weights packed ahead of time adds up each row in the same order at every batch size.
 torch.nn.Linear does not.

@@ -1,0 +1,1 @@
+"""Timings of the product beside plain implementations of the same work."""

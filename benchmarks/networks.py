@@ -1,0 +1,158 @@
+"""Training and generation, with the paper's VAE on real VQA questions."""
+
+import gzip
+import json
+import zlib
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks import baseline
+from benchmarks.timing import Measurement, rates
+from vqg_models.decoding.samplers import parse_sampler
+from vqg_models.decoding.writer import STEPS, Request, Writer, latents
+from vqg_models.model import Model
+from vqg_models.model_card import CARD
+from vqg_models.networks.decoder import Network, Sizes
+from vqg_models.networks.vae import VAE
+from vqg_models.recipes import RECIPES
+from vqg_models.text import render
+from vqg_models.training.examples import Photographs, Sentences
+from vqg_models.training.loop import Trainer
+from vqg_models.vocabulary import END, START, Vocabulary
+
+WORDS, FEATURES = 10_849, 4096
+HELD_OUT = 3000  # Questions.
+STEPS_A_ROUND = 20
+_BASELINE_NAMES = {
+    "W_I": "project",
+    "W_e": "encoder_words",
+    "W_mu": "mean",
+    "W_sigma": "log_variance",
+    "W_z": "from_latent",
+}
+_BASELINE_NAMES |= {"decoder.embedding": "decoder_words", "decoder.rnn": "decoder", "decoder.output": "output"}
+
+
+class Text:
+    """Real questions. A photograph's stand-in features are noise plus a random vector for each long word asked of it."""
+
+    def __init__(self, corpus: Path) -> None:
+        (path,) = (corpus / "text").glob("*.json.gz")
+        rows = json.loads(gzip.decompress(path.read_bytes()))["questions"]
+        self.tokens = [row["question"].lower().replace("'s", " 's").strip("? ").split()[:32] for row in rows]
+        numbers: dict[int, int] = {}
+        self.photograph = torch.tensor([numbers.setdefault(row["image_id"], len(numbers)) for row in rows])
+        counts = Counter(word for tokens in self.tokens for word in tokens)
+        self.vocabulary = Vocabulary(
+            [*Vocabulary().extended(counts, 1).words, *(f"spare{n}" for n in range(WORDS))][:WORDS]
+        )
+        self.encoded = [self.vocabulary.encode(tokens) for tokens in self.tokens]
+        random = torch.Generator().manual_seed(0)
+        directions, self.features = (
+            torch.randn(2048, FEATURES, generator=random),
+            torch.randn(len(numbers), FEATURES, generator=random),
+        )
+        for photograph, tokens in zip(self.photograph.tolist(), self.tokens, strict=True):
+            for word in [word for word in tokens if len(word) > 4][-1:]:
+                self.features[photograph] += directions[zlib.crc32(word.encode()) % len(directions)]
+        self.features = self.features.div_(2).half()
+
+    def sentences(self, rows: slice) -> Sentences:
+        return Sentences.of(self.encoded[rows], [START] * len(self.encoded[rows]), self.photograph[rows])
+
+    def plain(self, rows: slice, device: torch.device) -> tuple[torch.Tensor, list[torch.Tensor]]:
+        return self.features[self.photograph[rows]].float().to(device), [
+            torch.tensor([START, *words, END]) for words in self.encoded[rows]
+        ]
+
+
+def _as_baseline(network: Network, device: torch.device) -> baseline.VAE:
+    """The plain VAE with the same weights. The stand-in features need no standardising."""
+    weights = {}
+    for name, tensor in network.state_dict().items():
+        prefix = next((prefix for prefix in _BASELINE_NAMES if name.startswith(f"{prefix}.")), "encoder")
+        if not name.startswith("standardise"):
+            weights[_BASELINE_NAMES.get(prefix, prefix) + name.removeprefix(prefix)] = tensor
+    plain = baseline.VAE(WORDS)
+    plain.load_state_dict(weights)
+    return plain.to(device).eval()
+
+
+def trained_model(text: Text, cache: Path, device: torch.device) -> Model:
+    folder = cache / "vae"
+    if not (folder / CARD).exists():
+        torch.manual_seed(0)
+        recipe, sizes = replace(RECIPES["vae"], epochs=1), Sizes(WORDS, image=FEATURES)
+        network = VAE(recipe, sizes)
+        trainer = Trainer(network, recipe, Photographs({"image": text.features}), 0, device)
+        trainer.fit(text.sentences(slice(HELD_OUT, 70_000)), text.sentences(slice(HELD_OUT)), None, lambda *_: None)
+        Model("vae", recipe, sizes, text.vocabulary, Vocabulary(), network=network).save(folder)
+    return Model.load(folder, device)
+
+
+def measure_training(text: Text, device: torch.device) -> Measurement:
+    """Both start from the same weights, and see the same batches in the same order."""
+    torch.manual_seed(0)
+    network = VAE(RECIPES["vae"], Sizes(WORDS, image=FEATURES))
+    plain = _as_baseline(network, device)
+    optimizer = torch.optim.Adam(plain.parameters(), RECIPES["vae"].learning_rate)
+    trainer = Trainer(network, RECIPES["vae"], Photographs({"image": text.features}), 0, device)
+    size = 128 * STEPS_A_ROUND
+    parts = [slice(HELD_OUT + number * size, HELD_OUT + (number + 1) * size) for number in range(4)]
+    theirs, ours = [text.plain(part, device) for part in parts], [text.sentences(part) for part in parts]
+
+    def plainly(number: int) -> int:
+        torch.manual_seed(number + 1)  # As the trainer seeds its epochs.
+        baseline.train(plain, optimizer, *theirs[number], torch.randperm(size))
+        return size
+
+    def tuned(number: int) -> int:
+        trainer.train_epoch(ours[number], number)
+        return size
+
+    plain_rate, our_rate = rates(plainly, tuned, rounds=len(parts))
+    their_loss = baseline.validation_loss(plain, *text.plain(slice(HELD_OUT), device))
+    our_loss = trainer.validate(text.sentences(slice(HELD_OUT)))["val_loss"]
+    quality = {
+        f"validation loss {our_loss:.3f} against {their_loss:.3f} after {len(parts) * size:,} questions": our_loss
+        <= 1.01 * their_loss
+    }
+    return Measurement("train", plain_rate, our_rate, "questions/s", 2, quality, "bf16" if trainer.mixed else "fp32")
+
+
+def measure_generation(text: Text, model: Model, device: torch.device) -> Measurement:
+    assert model.network is not None
+    plain, writer, request = _as_baseline(model.network, device), Writer(model), Request(parse_sampler("U10-500"))
+    each = 12
+    images = text.features[: 4 * each].numpy()
+    theirs: list[list[str]] = []
+    ours: list[list[str]] = []
+
+    def plainly(number: int) -> int:
+        for image in images[number * each :][:each]:
+            z = latents(image[None], request, model.recipe.latent)[0].to(device)
+            rows = plain.generate(torch.tensor(image[None], device=device).float(), z, STEPS)
+            theirs.append([render(model.vocabulary.decode(row), END in row) for row in rows])
+        return 500 * each
+
+    def tuned(number: int) -> int:
+        ours.extend(writer.write({"image": images[number * each :][:each]}, request))
+        return 500 * each
+
+    writer.write({"image": images[-1:]}, request)
+    plain_rate, our_rate = rates(plainly, tuned)
+    same = np.mean(np.array(ours) == np.array(theirs))
+    note = f"U10-500, {np.mean([len(text.split()) for texts in ours for text in texts]):.1f} words a question"
+    return Measurement(
+        "generate",
+        plain_rate,
+        our_rate,
+        "questions/s",
+        2 if device.type == "cuda" else 3,
+        {f"{same:.2%} identical": bool(same >= 0.999)},
+        note,
+    )

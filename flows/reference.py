@@ -1,0 +1,59 @@
+"""Writes docs/configuration.md from the schema: `make docs`."""
+
+import json
+from itertools import groupby
+
+from vqg.flows.config import PRESETS, Config, all_settings
+
+INTRODUCTION = """\
+# Configuration
+
+<!-- Written by `make docs` from the settings' declarations. Edit those, not this page. -->
+
+A run takes a preset or a YAML file, then any `key=value` overrides. An unknown key is an error that names the
+nearest one. The resolved settings are saved as `runs/ID/config.yaml` in the workspace, and `vqg run` accepts that file.
+
+```sh
+vqg run creativity train.hidden=256 generate.samplers=N1-100,U5-50 'seeds=[0,1,2]'
+```
+
+A file may build on a preset. Its relative paths start from its own folder.
+
+```yaml
+preset: best
+data: {path: questions.csv}
+train: {epochs: 10}
+```
+
+| Variable | Meaning |
+|---|---|
+| `VQG_WORKSPACE` | The workspace, when `--workspace` is not given. Default: `./workspace` |
+| `PREFECT_API_URL`, `MLFLOW_TRACKING_URI` | A team's own servers: see [operations](operations.md) |
+| `HF_HOME` | The Hugging Face cache, where backbones' weights go |
+"""
+
+
+def reference() -> str:
+    lines = [INTRODUCTION, "## Presets"]
+    for name, path in PRESETS.items():
+        lines += ["", f"`{name}`", "", "```yaml", path.read_text(encoding="utf-8").strip(), "```"]
+    for section, settings in groupby(all_settings(Config()), lambda setting: setting[0].rpartition(".")[0]):
+        lines += ["", f"## {section or 'The run'}", ""]
+        if section == "place":
+            lines += [
+                f"The second backbone, for `place-joint`. It takes the keys of `features`, and its default is `{Config().place.backbone}`."
+            ]
+            continue
+        lines += ["A setting left `null` keeps each model's own value, which [models](models.md) lists.", ""] * (
+            section == "train"
+        )
+        lines += ["| Key | Default | Meaning |", "|---|---|---|"]
+        lines += [
+            f"| `{key}` | `{json.dumps(value).strip(chr(34))}` | {declared.description} |"
+            for key, declared, value in settings
+        ]
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(reference())

@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+import timm
+import torch
+from driving import made, run_here, states
+from PIL import Image
+from safetensors.torch import save_file
+
+from vqg.storage.feature_files import FeatureFile
+from vqg.storage.parquet import read_rows
+from vqg_models.devices import has_int8_instructions
+from vqg_models.errors import VqgError
+from vqg_models.vision import backbones, calibration
+from vqg_models.vision.encoder import Encoder, as_fp32
+from vqg_models.vision.pictures import square_pixels
+from vqg_models.vision.spec import EncoderSpec
+
+needs_int8 = pytest.mark.skipif(not has_int8_instructions(), reason="this processor has no int8 dot product")
+
+
+def vectors(encoder, paths):
+    return np.stack([result.vector for result in encoder.encode(paths, Image.open)])
+
+
+def test_vgg_layers_are_timms_on_real_weights(scenes, tmp_path):
+    pixels = torch.tensor(square_pixels(Image.open(next(scenes.glob("bing/*"))), 224))[None]
+    backbone = backbones.load_backbone(backbones.describe("vgg16", "fc6"), tmp_path)
+    net = timm.create_model("vgg16.tv_in1k", pretrained=True, num_classes=0).eval()
+    seen = []
+    net.pre_logits.fc1.register_forward_hook(lambda *arguments: seen.append(arguments[2].clone()))
+    normalised = (pixels / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])
+    with torch.no_grad():
+        fc7 = net(normalised.permute(0, 3, 1, 2))
+    fc6, grid = backbone(pixels)
+    backbone.layer = "fc7"
+    torch.testing.assert_close((fc6, backbone(pixels)[0]), (seen[0].relu().flatten(1), fc7), atol=1e-3, rtol=1e-3)
+    assert grid.shape == (1, 49, 512)
+
+
+@pytest.mark.parametrize("tuned", [True, False])
+def test_features_depend_on_no_batch_and_match_what_is_stored(small, scenes, tuned):
+    execution = run_here(small, scenes)
+    features, rows = made(execution, "features"), read_rows(made(execution, "merge") / "images.parquet")[:7]
+    paths, spec = [scenes / row["location"].removeprefix("data:") for row in rows], EncoderSpec.load(features.path)
+    encoder = Encoder(spec if tuned else as_fp32(spec), features.path, small.cache / "graphs", batch_size=4)
+    together = vectors(encoder, paths)
+    assert (together[::-1] == vectors(encoder, paths[::-1])).all()
+    assert (together[5] == vectors(encoder, paths[5:6])).all()
+    stored = FeatureFile(features / "features.h5").read("vector", [row["sha256"] for row in rows])
+    assert (stored == together).all() if tuned else calibration.fidelity(stored, together)["worst_cosine"] > 0.98
+
+
+@needs_int8
+def test_scales_travel_with_the_model_and_rebuild_the_same_graph(small, scenes, tmp_path):
+    model, paths = made(run_here(small, scenes), "train vae") / "model", sorted(scenes.glob("bing/*"))
+    spec = EncoderSpec.load(model)
+    assert (spec.precision, bool(spec.scales)) == ("int8", True)
+    assert (
+        vectors(Encoder(spec, model, tmp_path), paths) == vectors(Encoder(spec, model, small.cache / "graphs"), paths)
+    ).all()
+
+
+def test_drawings_and_photographs_never_share_scales(workspace, data):
+    (data / "SYNTHETIC.txt").unlink()
+    run_here(workspace, data, until="merge")
+    assert "input kind of picture changed" in states(workspace, data)["features"][1]
+
+
+@needs_int8
+@pytest.mark.parametrize(
+    ("setting", "reason"), [("features.precision=fp32", "asked for"), ("device=cpu", "missed the fidelity check")]
+)
+def test_fp32_is_used_when_asked_for_or_when_int8_is_unfaithful(workspace, scenes, monkeypatch, setting, reason):
+    monkeypatch.setattr(calibration, "MEAN_COSINE", 1.0)
+    facts = made(run_here(workspace, scenes, setting, "data.max_images=30", until="features"), "features").facts
+    assert (facts["precision"], reason in facts["reason"]) == ("fp32", True)
+
+
+def test_weights_that_cannot_be_had_are_an_error(monkeypatch, tmp_path):
+    def offline(*_):
+        raise OSError("no route")
+
+    monkeypatch.setattr(backbones, "hf_hub_download", offline)
+    monkeypatch.setattr(backbones, "try_to_load_from_cache", lambda *_: None)
+    with pytest.raises(VqgError, match=r"Cannot get the weights of vgg19.*no route"):
+        backbones.describe("vgg19", "fc7")
+    with pytest.raises(VqgError, match="Did you mean 'vgg16'"):
+        backbones.describe("vgg61", "fc7")
+    save_file({"other": torch.zeros(1)}, tmp_path / "w.safetensors")
+    with pytest.raises(VqgError, match="does not hold weights for resnet18"):
+        backbones.load_backbone(backbones.describe("resnet18", "pooled", tmp_path / "w.safetensors"), tmp_path)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_half_precision_on_cuda_is_faithful_and_independent_of_the_batch(scenes, tmp_path):
+    paths, plain = sorted(scenes.glob("coco/train2014/*"))[:20], backbones.describe("resnet18", "pooled")
+    pixels = [square_pixels(Image.open(path), plain.size) for path in paths]
+    spec, _ = calibration.calibrate(plain, tmp_path, pixels, tmp_path, torch.device("cuda"))
+    encoder = Encoder(spec, tmp_path, tmp_path, batch_size=8)
+    assert spec.precision == "fp16"
+    assert (vectors(encoder, paths)[11] == vectors(encoder, paths[11:12])).all()

@@ -1,0 +1,213 @@
+"""Downloads, against loopback servers only."""
+
+import hashlib
+import io
+import shutil
+import time
+import zipfile
+
+import pytest
+from driving import made, run_here, states
+from mirror import Handler, mirror_settings, serving, write_mirror
+
+from vqg.storage.parquet import read_rows
+from vqg.storage.workspace import Workspace
+from vqg.tasks.download import archives, http, web
+from vqg.tasks.download.archives import Archive, Archives, unpack
+from vqg.tasks.download.photographs import Link, PhotographFetcher
+from vqg.tasks.fetch import FetchSettings
+from vqg.tasks.readers.release import is_listing
+from vqg.tasks.synthetic import Scene
+from vqg_models.errors import VqgError
+
+
+def jpeg(number):
+    Scene.numbered(number).draw().save(file := io.BytesIO(), "JPEG")
+    return file.getvalue()
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    monkeypatch.setattr(http, "FIRST_BACKOFF", 0.01)
+    (tmp_path / "site").mkdir()
+    for number in range(30):
+        (tmp_path / f"site/{number}.jpg").write_bytes(jpeg(number))
+    with serving(tmp_path / "site") as running:
+        yield running
+
+
+@pytest.fixture
+def fetch(server, tmp_path):
+    def fetched(names, scattered=False, **settings):
+        links = [Link(name, f"{server.url}/{name}", server.url, scattered) for name in names]
+        rows = PhotographFetcher(Workspace(tmp_path / "w"), FetchSettings(**settings)).fetch(links)
+        return {row["image_id"]: (row["outcome"], row["detail"]) for row in rows}
+
+    return fetched
+
+
+GOOD = [f"{number}.jpg" for number in range(30)]
+
+
+def drip(request):
+    request.reply(length=10**5)
+    for _ in range(100):
+        request.wfile.write(b"x")
+        time.sleep(0.05)
+
+
+FAULTS = {
+    "gone": (lambda request: request.reply(status=404), "dead", "HTTP 404"),
+    "html": (lambda request: request.reply(b" <html>", Content_Type="image/jpeg"), "refused", "a web page"),
+    "cut-file": (lambda request: request.reply(jpeg(1)[:2000]), "refused", "damaged"),
+    "cut-transfer": (lambda request: request.reply(jpeg(1)[:2000], length=9000), "passing", "RemoteProtocolError"),
+    "removed": (lambda request: request.reply(status=302, Location="/photo_unavailable.png"), "refused", "placeholder"),
+    "loop": (lambda request: request.reply(status=302, Location="/loop"), "dead", "too many redirects"),
+    "ftp": (lambda request: request.reply(status=302, Location="ftp://127.0.0.1/x"), "refused", "not an http"),
+    "large": (lambda request: request.reply(length=10**9), "refused", "larger than"),
+    "large-unsaid": (lambda request: request.reply(b"x" * 300_000, length=""), "refused", "larger than"),
+    "drip": (drip, "passing", "no whole answer"),
+    "busy": (lambda request: request.reply(status=503), "passing", "HTTP 503"),
+}
+
+
+def test_each_fault_is_recorded_and_only_passing_ones_are_asked_again(server, fetch):
+    server.faults = {f"/{name}": play for name, (play, *_) in FAULTS.items()}
+    outcomes = fetch([*GOOD, *FAULTS], deadline=2, max_megabytes=0.2)
+    for name, (_, outcome, detail) in FAULTS.items():
+        assert (outcomes[name][0], detail in outcomes[name][1]) == (outcome, True), outcomes[name]
+    assert {outcomes[name] for name in GOOD} == {("ok", "")}
+    assert (server.asked["/busy"], server.asked["/gone"]) == (3, 1)
+    server.asked.clear()
+    server.everything = lambda request: request.reply(jpeg(100 + len(request.path)))
+    assert fetch([*GOOD, *FAULTS], max_megabytes=0.2)["busy"] == ("ok", "")
+    assert set(server.asked) == {"/cut-transfer", "/drip", "/busy"}
+
+
+def test_one_picture_from_many_addresses_is_a_placeholder(server, fetch):
+    server.everything = lambda request: request.reply(jpeg(1))
+    assert {outcome for outcome, _ in fetch(GOOD[:6]).values()} == {"refused"}
+
+
+def test_retry_after_is_honoured(server, fetch):
+    server.faults["/1.jpg"] = lambda request: (
+        Handler.file(request) if server.asked["/1.jpg"] > 1 else request.reply(status=429, Retry_After=1)
+    )
+    assert fetch(["1.jpg"]) == {"1.jpg": ("ok", "")}
+    assert server.times[1] - server.times[0] >= 1
+
+
+def test_a_host_gets_several_requests_at_once_but_no_more_than_its_limit(server, fetch):
+    busy, most = [], []
+
+    def slow(request):
+        busy.append(0)
+        time.sleep(0.1)
+        most.append(len(busy))
+        busy.pop()
+        Handler.file(request)
+
+    server.everything = slow
+    fetch(GOOD, per_host=3)
+    assert max(most) == 3
+
+
+@pytest.mark.parametrize("scattered", [False, True])
+@pytest.mark.parametrize(
+    "outage", [lambda request: request.connection.close(), lambda request: request.reply(b"<html>Log in")]
+)
+def test_an_outage_is_an_error_and_records_no_dead_link(server, fetch, outage, scattered):
+    fetch(GOOD[:5], scattered)
+    server.everything = outage
+    for _ in range(4):
+        with pytest.raises(VqgError, match="looks like an outage"):
+            fetch(GOOD, scattered, attempts=1)
+    server.everything = None
+    assert set(fetch(GOOD, scattered).values()) == {("ok", "")}
+
+
+def test_many_dead_links_are_no_outage(fetch):
+    outcomes = fetch([*GOOD[:3], *(f"gone{number}" for number in range(40))])
+    assert [outcome for outcome, _ in outcomes.values()] == ["ok"] * 3 + ["dead"] * 40
+
+
+def test_a_link_from_a_public_source_may_not_lead_somewhere_private(server, tmp_path, monkeypatch):
+    real = web.Web._is_private
+
+    async def with_a_public_origin(self, url):
+        return url.path != "/public" and await real(self, url)
+
+    monkeypatch.setattr(web.Web, "_is_private", with_a_public_origin)
+    (row,) = PhotographFetcher(Workspace(tmp_path / "w"), FetchSettings()).fetch(
+        [Link("a", f"{server.url}/1.jpg", f"{server.url}/public")]
+    )
+    assert (row["outcome"], server.asked) == ("refused", {})
+
+
+@pytest.fixture
+def archive(server):
+    with zipfile.ZipFile(server.root / "a.zip", "w") as file:
+        file.writestr("../../escape/coco_val_all.csv", "x" * 300_000)
+        file.writestr("/absolute.txt", "x")
+    return Archive(f"{server.url}/a.zip", 1, hashlib.sha256((server.root / "a.zip").read_bytes()).hexdigest())
+
+
+def test_an_archive_resumes_by_range_and_is_fetched_once(server, archive, tmp_path):
+    content, store = (server.root / "a.zip").read_bytes(), Archives(Workspace(tmp_path / "w"), 3)
+    server.faults["/a.zip"] = lambda request: (
+        Handler.file(request) if "Range" in request.headers else request.reply(content[:1000], length=len(content))
+    )
+    for _ in range(2):
+        store.fetch([archive])
+    assert (store.path(archive).read_bytes(), server.ranges[-1], server.asked["/a.zip"]) == (content, 1000, 2)
+
+
+def test_a_wrong_hash_and_a_small_disk_are_refused(server, archive, tmp_path):
+    store = Archives(Workspace(tmp_path / "w"), 3)
+    with pytest.raises(VqgError, match=r"need about .* GB free"):
+        store.fetch([archive], shutil.disk_usage(tmp_path).total)
+    assert not server.asked
+    with pytest.raises(VqgError, match="has the hash"):
+        store.fetch([Archive(archive.url, 1, "0" * 32)])
+    assert not list(store.folder.iterdir())
+
+
+def test_no_entry_leaves_its_folder_or_unpacks_past_the_limit(server, archive, tmp_path, monkeypatch):
+    before = set(tmp_path.rglob("*"))
+    unpack(server.root / "a.zip", is_listing, tmp_path / "out")
+    assert set(tmp_path.rglob("*")) - before == {tmp_path / "out", tmp_path / "out/coco_val_all.csv"}
+    monkeypatch.setattr(archives, "MAX_TABLE_BYTES", 1000)
+    with pytest.raises(VqgError, match="past the limit"):
+        unpack(server.root / "a.zip", is_listing, tmp_path / "out")
+
+
+def test_a_preset_runs_from_a_mirror_with_photographs_read_in_place(workspace, scenes, tmp_path):
+    local = read_rows(made(run_here(workspace, scenes), "merge") / "questions.parquet")
+    with serving(tmp_path / "mirror") as server:
+        settings = mirror_settings(server, write_mirror(scenes, tmp_path / "mirror"))
+        execution = run_here(workspace, None, *settings)
+        assert not [path for path in server.asked if "COCO_" in path]
+        server.asked.clear()
+        assert run_here(workspace, None, *settings).built == []
+        next(workspace.downloads.glob("photographs/*/*")).unlink()
+        assert states(workspace, None, *settings)["fetch"] == ("stale", "1 downloads are missing or damaged")
+        assert (run_here(workspace, None, *settings).built, len(server.asked)) == (["fetch"], 1)
+    assert read_rows(made(execution, "merge") / "questions.parquet") == local
+    assert made(execution, "score vae N1-5").facts["results"]
+
+
+def test_max_images_fetches_only_what_it_needs(scenes, tmp_path):
+    with serving(tmp_path / "mirror") as server:
+        settings = mirror_settings(server, write_mirror(scenes, tmp_path / "mirror"))
+        run_here(Workspace(tmp_path / "w"), None, *settings, "data.max_images=40", until="merge")
+    assert sum(path.endswith(".jpg") for path in server.asked) == 40
+    assert not [path for path in server.asked if path.startswith("/zips")]
+
+
+def test_a_users_table_may_link_to_photographs(server, tmp_path):
+    (tmp_path / "t.csv").write_text(
+        "image,question\n" + "".join(f"{server.url}/{name},Why?\n" for name in [*GOOD, "../../gone"])
+    )
+    merged = made(run_here(Workspace(tmp_path / "w"), tmp_path / "t.csv", until="merge"), "merge")
+    assert len(read_rows(merged / "images.parquet")) == 30
+    assert [(row["check"], row["detail"]) for row in read_rows(merged / "audit.parquet")] == [("missing", "HTTP 404")]

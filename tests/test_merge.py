@@ -1,0 +1,159 @@
+import csv
+import json
+import shutil
+
+import imagehash
+import numpy as np
+import pytest
+from driving import made, run_here
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from vqg.storage.parquet import read_rows
+from vqg.storage.workspace import Workspace
+from vqg.tasks.merge import merge
+from vqg.tasks.overlap import assign_splits, look_alike
+from vqg.tasks.records import Record
+from vqg.tasks.sources import DataSettings, open_source
+from vqg_models.errors import VqgError
+from vqg_models.vision.perceptual import near_pairs, phash
+
+
+def merged(root, tmp_path, **settings):
+    settings, workspace = DataSettings(path=root, **settings), Workspace(tmp_path / "workspace")
+    return merge(open_source(settings, workspace, None), settings.library(workspace))
+
+
+def write_vqa(root, ids, name="OpenEnded_mscoco_train2014_questions.json", texts=("Why?", "Who?", "How?"), **more):
+    (root / "vqa").mkdir(parents=True, exist_ok=True)
+    questions = [{"image_id": image_id, "question": text} for image_id in ids for text in texts]
+    (root / "vqa" / name).write_text(json.dumps({"questions": questions, **more}))
+
+
+def test_the_papers_training_set_is_reproduced(corpus, tmp_path):
+    root = tmp_path / "data"
+    shutil.copytree(corpus / "vqg", root / "vqg", copy_function=shutil.copyfile)
+    listed = [
+        int(row["image_id"])
+        for path in (root / "vqg").glob("coco_*")
+        for row in csv.DictReader(path.open(encoding="utf-8"))
+    ]
+    write_vqa(root, [*listed, *range(10**6, 10**6 + 82_783 - len(listed))])
+    write_vqa(root, range(2 * 10**6, 2 * 10**6 + 40_504), "OpenEnded_mscoco_val2014_questions.json")
+    result = merged(root, tmp_path, vqa_val_share=0, vqa_test_share=0)
+    totals = {total["check"]: total for total in result.totals}
+    assert (totals["id"]["train_images"], totals["id"]["train_questions"]) == (125_697, 399_418)
+    by_url = [row for row in result.audit if row["check"] == "url" and row["split"] == "train"]
+    assert [row["dataset"] for row in by_url] == ["vqg-bing"] * 7
+    assert totals["url"]["train_images"] == 125_690
+
+
+def test_the_corpus_leak_is_removed(corpus, tmp_path):
+    leaks = [row for row in merged(corpus, tmp_path, max_images=50).audit if row["check"] == "id"]
+    assert len(leaks) == 128
+    assert {(row["dataset"], row["split"], row["kept_dataset"]) for row in leaks} == {("vqa", "train", "vqg-coco")}
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "same"), [(92107, 484069, True), (8548, 137950, True), (199122, 416311, False)]
+)
+def test_real_duplicates_are_caught_across_splits(corpus, tmp_path, one, other, same):
+    root = tmp_path / "data"
+    for folder in ("coco", "vqg"):
+        (root / folder).mkdir(parents=True)
+    for number in (one, other):
+        shutil.copy(next(corpus.glob(f"coco/*/*_{number:012d}.jpg")), root / "coco")
+    write_vqa(root, [one])
+    (root / "vqg/coco_test_all.csv").write_text(f"image_id,image_url,questions\n{other},,Why?\n")
+    result = merged(root, tmp_path, vqa_val_share=0, vqa_test_share=0)
+    assert [(row["check"], row["image_id"]) for row in result.audit] == [("phash", f"coco/{one}")] * same
+
+
+def test_each_planted_overlap_is_found_and_audited(small, scenes):
+    artifact = made(run_here(small, scenes), "merge")
+    found = {(row["check"], row["split"], row["kept_split"]) for row in read_rows(artifact / "audit.parquet")}
+    assert {(check, "train", "val") for check in ("id", "url", "bytes", "phash")} <= found
+    assert {("missing", "train", None), ("unreadable", "train", None)} <= found
+    images = read_rows(artifact / "images.parquet")
+    for key in ("image_id", "sha256", "phash"):
+        assert len({(row[key], row["split"]) for row in images}) == len({row[key] for row in images})
+
+
+def test_the_vocabulary_comes_from_training_questions_alone(data, tmp_path):
+    for split in ("train", "val", "test"):
+        path = data / f"vqg/coco_{split}_all.csv"
+        path.write_text(path.read_text().replace("How ", f"{split}word "))
+    run_here(Workspace(tmp_path / "w"), data, until="merge")
+    vocab = made(run_here(Workspace(tmp_path / "w"), data, only="vocab"), "vocab")
+    assert {row["word"] for row in read_rows(vocab / "words.parquet") if row["word"].endswith("word")} == {"trainword"}
+
+
+def test_the_hold_out_is_stable_and_spares_what_vqg_lists(tmp_path):
+    def held(count):
+        write_vqa(tmp_path / "data", range(count))
+        return {
+            record.image_id: record.split
+            for record in merged(tmp_path / "data", tmp_path).listed
+            if record.dataset == "vqa"
+        }
+
+    (tmp_path / "data/vqg").mkdir(parents=True)
+    (tmp_path / "data/vqg/coco_train_all.csv").write_text(
+        "image_id,questions\n" + "".join(f"{n},Why?\n" for n in range(200))
+    )
+    fewer, more = held(1000), held(5200)
+    assert fewer.items() <= more.items()
+    assert {more[f"coco/{number}"] for number in range(200)} == {"train"}
+    assert [list(more.values()).count(split) for split in ("val", "test")] == pytest.approx([300, 300], abs=50)
+
+
+def test_vqa_v2_adds_only_its_new_questions(tmp_path):
+    write_vqa(tmp_path / "data", [1], texts=("Why?", "Why?"))
+    write_vqa(tmp_path / "data", [1], "v2_OpenEnded_mscoco_train2014_questions.json", ("Why?", "When?"))
+    assert merged(tmp_path / "data", tmp_path).listed[0].questions == ["Why?", "Why?", "When?"]
+
+
+def test_ok_vqa_is_not_taken_for_vqa(tmp_path):
+    write_vqa(tmp_path / "data", [1], info={"description": "This is v1.0 of the OK-VQA dataset."})
+    with pytest.raises(VqgError, match="OK-VQA"):
+        merged(tmp_path / "data", tmp_path)
+
+
+def test_max_images_bounds_a_run_and_grows_stably(scenes, tmp_path):
+    fewer, more = ({record.image_id for record in merged(scenes, tmp_path, max_images=cap).records} for cap in (40, 80))
+    assert 35 <= len(fewer) <= 40
+    assert len(fewer - more) <= 2  # Only a newly seen duplicate can push one out.
+
+
+def test_the_hash_is_imagehashs(scenes):
+    for path in sorted(scenes.glob("coco/train2014/*"))[:20]:
+        assert f"{phash(Image.open(path)):016x}" == str(imagehash.phash(Image.open(path)))
+
+
+FLIPS = st.lists(st.sets(st.integers(0, 63), max_size=7), min_size=1, max_size=12)
+
+
+@given(FLIPS, st.integers(0, 11))
+def test_the_index_finds_every_near_pair(flips, distance):
+    hashes = sorted({0x9E3779B97F4A7C15 ^ sum(1 << bit for bit in bits) for bits in flips})
+    apart = ((i, j, (a ^ b).bit_count()) for i, a in enumerate(hashes) for j, b in enumerate(hashes) if i < j)
+    assert list(near_pairs(np.array(hashes, np.uint64), distance)) == [pair for pair in apart if pair[2] <= distance]
+
+
+def test_test_keeps_a_photograph_before_val_and_val_before_train():
+    splits = [("train", 0b1), ("val", 0b11), ("test", 0b111), ("train", 2**64 - 1), ("val", 2**64 - 2)]
+    records = [Record("d", split, str(place), phash=value) for place, (split, value) in enumerate(splits)]
+    assert {(one.record.image_id, one.kept.image_id) for one in look_alike(records, 4)} == {
+        ("0", "2"),
+        ("1", "2"),
+        ("3", "4"),
+    }
+
+
+def test_a_users_duplicates_stay_together():
+    values = np.random.default_rng(0).integers(0, 2**62, 200).tolist()
+    records = [Record("own", "", f"{copy}{value}", phash=value ^ copy) for value in values for copy in (0, 1, 3)]
+    assign_splits(records, 4)
+    assert all(len({record.split for record in records[start : start + 3]}) == 1 for start in range(0, 600, 3))
+    assert 0.7 < [record.split for record in records].count("train") / 600 < 0.9

@@ -1,0 +1,51 @@
+"""Models and data small enough to check by hand."""
+
+from dataclasses import replace
+
+import torch
+
+from vqg_models.decoding.consensus import Rarity
+from vqg_models.model import Model
+from vqg_models.networks import NETWORKS
+from vqg_models.networks.decoder import Sizes
+from vqg_models.recipes import RECIPES
+from vqg_models.training.examples import Photographs, Sentences, batches
+from vqg_models.vocabulary import SPECIALS, START, Vocabulary
+
+PHOTOGRAPHS = 12
+
+
+def tiny_model(name, words=13, **changes):
+    torch.manual_seed(0)
+    recipe = replace(RECIPES[name], **{"hidden": 16, "latent": 4} | changes)
+    vocabulary = Vocabulary(f"w{number}" for number in range(words))
+    sizes = Sizes(len(vocabulary), len(vocabulary), image=10, grid=6, place=5)
+    sentences = tiny_sentences()
+    rarity = {"natural": Rarity.measure(sentences.words[:, 1:].numpy(), sentences.photographs[:, 0].numpy())}
+    return Model(name, recipe, sizes, vocabulary, vocabulary, rarity, NETWORKS[recipe.network](recipe, sizes))
+
+
+def tiny_sentences():
+    first = len(SPECIALS)
+    encoded = [
+        [first + (row // 3 + place) % 4 + 4 * (place % 2) for place in range(2 + row % 3)]
+        for row in range(3 * PHOTOGRAPHS)
+    ]
+    return Sentences.of(encoded, [START] * len(encoded), torch.arange(len(encoded)) // 3)
+
+
+def tiny_photographs(name):
+    random, recipe, rows = torch.Generator().manual_seed(1), RECIPES[name], torch.arange(PHOTOGRAPHS)
+    vectors = {
+        cue: torch.randn(PHOTOGRAPHS, size, generator=random).half() for cue, size in (("image", 10), ("place", 5))
+    }
+    grid = torch.randn(PHOTOGRAPHS, 4, 6, generator=random)
+    texts = {cue: torch.randint(len(SPECIALS), 20, (PHOTOGRAPHS, 15), generator=random) for cue in ("caption", "tags")}
+    exemplars = (rows[:, None, None] + torch.tensor([[1], [5]])) % PHOTOGRAPHS
+    return Photographs(
+        vectors, grid.__getitem__, texts, torch.arange(PHOTOGRAPHS + 1), exemplars if recipe.gamma else None
+    )
+
+
+def tiny_batch(name):
+    return next(batches(tiny_sentences(), tiny_photographs(name), torch.arange(9), 9, torch.device("cpu"), True))
