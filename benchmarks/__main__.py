@@ -55,9 +55,8 @@ def main() -> int:
     for one in results:
         quality = "; ".join(condition + " (MISSED)" * (not met) for condition, met in one.conditions.items())
         required = f"{one.required:g}" + " (MISSED)" * (one.ratio < (one.required or 0))
-        print(
-            f"| {one.name} | {one.baseline:,.1f} | {one.ours:,.1f} | {one.unit} | {one.ratio:.1f} | {required} | {quality} | {one.note} |"
-        )
+        figures = f"{one.baseline:,.1f} | {one.ours:,.1f} | {one.unit} | {one.ratio:.1f}"
+        print(f"| {one.name} | {figures} | {required} | {quality} | {one.note} |")
     rows = [{name: getattr(one, name) for name in ("name", "baseline", "ours", "unit", "ratio")} for one in results]
     (HERE / "results.json").write_text(json.dumps(rows, indent=1))
     return int(not all(met for one in results for met in one.conditions.values()))

@@ -41,7 +41,7 @@ class Backbone(nn.Module):
                 Image.open(path).convert("RGB").resize((224, 224), Image.Resampling.BILINEAR)
                 for path in paths[start : start + 32]
             ]
-            yield ((torch.from_numpy(np.stack(pictures)) / 255 - mean) / std).permute(0, 3, 1, 2).contiguous()
+            yield ((torch.from_numpy(np.array(pictures)) / 255 - mean) / std).permute(0, 3, 1, 2).contiguous()
 
     @torch.no_grad()
     def features(self, paths: Sequence[Path], device: torch.device) -> np.ndarray:

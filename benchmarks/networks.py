@@ -38,7 +38,7 @@ _BASELINE_NAMES |= {"decoder.embedding": "decoder_words", "decoder.rnn": "decode
 
 
 class Text:
-    """Real questions. A photograph's stand-in features are noise plus a random vector for each long word asked of it."""
+    """Real questions. A photograph's stand-in features are noise plus a vector for a word of each question."""
 
     def __init__(self, corpus: Path) -> None:
         (path,) = (corpus / "text").glob("*.json.gz")

@@ -43,7 +43,8 @@ class Execution:
         for step, verdict in verdicts.items():
             if verdict.state != "fresh" and not self.selection.may_build(step):
                 raise VqgError(
-                    f"That needs {step}, which is {verdict.state}: {verdict.reason}. Run with --until {step.stage} first."
+                    f"That needs {step}, which is {verdict.state}: {verdict.reason}. "
+                    f"Run with --until {step.stage} first."
                 )
         fresh = {step: verdict.artifact for step, verdict in verdicts.items() if verdict.artifact}
         if len(fresh) < len(self.steps) or self.selection.force:

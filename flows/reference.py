@@ -41,7 +41,8 @@ def reference() -> str:
         lines += ["", f"## {section or 'The run'}", ""]
         if section == "place":
             lines += [
-                f"The second backbone, for `place-joint`. It takes the keys of `features`, and its default is `{Config().place.backbone}`."
+                f"The second backbone, for `place-joint`. It takes the keys of `features`, "
+                f"and its default is `{Config().place.backbone}`."
             ]
             continue
         lines += ["A setting left `null` keeps each model's own value, which [models](models.md) lists.", ""] * (

@@ -80,7 +80,7 @@ def service(name: str, arguments: list[str], log: Path, **environment: str) -> I
 def prefect_server(
     workspace: Workspace, meanwhile: Callable[[], object], port: int = 0, full: bool = False
 ) -> Iterator[Service]:
-    """A Prefect server on the workspace's database, named by PREFECT_API_URL. A `full` one has the UI and the scheduler."""
+    """Prefect on the workspace's database, at PREFECT_API_URL. A `full` one has the UI and the scheduler."""
     port = free_port(port)
     url = f"http://{HOST}:{port}/api"
     os.environ["PREFECT_API_URL"] = url

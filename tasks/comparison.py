@@ -20,8 +20,18 @@ HEADINGS = {
     **{"strength": "Distinct", "inventiveness": "Unseen %", "malformed": "Malformed %", "coverage": "Coverage"},
     **{"distinct_meteor": "Distinct METEOR", "distinct_1": "Distinct-1", "distinct_2": "Distinct-2"},
 }
-DEFAULT_METRICS = ("bleu1", "bleu4", "meteor", "rouge_l", "cider")
-DEFAULT_METRICS += ("oracle_cider", "strength", "inventiveness", "distinct_meteor", "malformed")
+DEFAULT_METRICS = (
+    "bleu1",
+    "bleu4",
+    "meteor",
+    "rouge_l",
+    "cider",
+    "oracle_cider",
+    "strength",
+    "inventiveness",
+    "distinct_meteor",
+    "malformed",
+)
 
 
 @dataclass(frozen=True)
@@ -204,7 +214,7 @@ def as_csv(results: Sequence[Result]) -> str:
     """Every value of every result, one row each."""
     rows = []
     for result, variant in zip(results, variants(results), strict=True):
-        row = flattened(result.values) | {"settings": variant}
+        row: dict[str, Any] = flattened(result.values) | {"settings": variant}
         for metric, values in (row.pop("differences", None) or {}).items():
             row |= {
                 f"{metric}_difference{end}": value for end, value in zip(("", "_low", "_high"), values, strict=True)

@@ -109,7 +109,8 @@ class Calibration(Step):
         weights = self.features.weights
         if weights:
             weights = Path(shutil.copyfile(weights, out / f"{WEIGHTS_STEM}{weights.suffix}"))
-        spec, facts = describe(self.features.backbone, self.features.layer, weights), {"reason": "it was asked for"}
+        spec = describe(self.features.backbone, self.features.layer, weights)
+        facts: dict[str, Any] = {"reason": "it was asked for"}
         if self.features.precision == "auto":
             library, sample = self.data.library(workspace), photographs_of(merged, split="train")[:PICTURES]
             pixels = [square_pixels(library.picture(location, sha), spec.size) for sha, location in sample]

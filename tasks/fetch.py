@@ -26,9 +26,9 @@ class FetchSettings(Settings):
     """The address under which COCO's `zips/`, `annotations/`, `train2014/` and `val2014/` lie."""
     web_mirror: str | None = Field(None, pattern=_URL)
     """Fetch Flickr's and Bing's photographs from `flickr/ID.jpg` and `bing/ID.jpg` under this address."""
-    vqa_versions: list[Annotated[int, Field(ge=1, le=2)]] = [1]
+    vqa_versions: list[Annotated[int, Field(ge=1, le=2)]] = Field([1])
     """Which of VQA v1 and v2 to download. The papers use v1."""
-    checksums: dict[str, str] = {}
+    checksums: dict[str, str] = Field({})
     """MD5 or SHA-256 by archive name, in place of the published one, for a mirror whose archives differ."""
     per_host: int = Field(4, ge=1, le=64)
     """Requests at a time to one host."""
@@ -77,7 +77,10 @@ class Fetch(Step):
     stage = "fetch"
 
     def __init__(self, settings: FetchSettings, data: DataSettings, urls: list[str] | None) -> None:
-        values = {"fetch.max_megabytes": settings.max_megabytes, "fetch.private_addresses": settings.private_addresses}
+        values: dict[str, Any] = {
+            "fetch.max_megabytes": settings.max_megabytes,
+            "fetch.private_addresses": settings.private_addresses,
+        }
         if urls is None:
             values |= {"fetch.vqa_versions": sorted(set(settings.vqa_versions)), "fetch.checksums": settings.checksums}
             values |= {"fetch.web_mirror": digest_value(settings.web_mirror)[:8], "data.max_images": data.max_images}

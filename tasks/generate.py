@@ -80,7 +80,7 @@ class Generate(Step):
         self, train: Train, sampler: Sampler, settings: GenerateSettings, captions: CaptionChoice, longer: Step | None
     ) -> None:
         """`longer` is a sampler whose first questions are this one's, which saves writing them again."""
-        self.train, self.sampler, self.splits = train, sampler, sorted(set(settings.splits))
+        self.train, self.sampler, self.splits = train, sampler, sorted({str(split) for split in settings.splits})
         self.captions = captions if train.recipe.reads_captions else None
         super().__init__(
             f"{train.name} {sampler.name}",
@@ -160,7 +160,7 @@ def sample_questions(generated: Artifact, photographs: int = 4, each: int = 4) -
 
     rows = sorted(read_rows(generated / QUESTIONS), key=lambda row: stable_fraction(row["image_id"], "shown"))
     lines = [
-        f"  {row['image_id']}: {'  '.join(text for text, _ in Counter(row['questions']).most_common(each))}"
+        f"  {row['image_id']}: {'  '.join(text for text, _ in Counter[str](row['questions']).most_common(each))}"
         for row in rows[:photographs]
     ]
     return "\n".join([f"Sample questions from {generated.identity.name}:", *lines])

@@ -1,4 +1,4 @@
-"""Drawn scenes with questions and captions, in the real VQA, VQG and COCO formats, with overlaps planted for merge to find."""
+"""Drawn scenes with questions and captions, in the VQA, VQG and COCO formats, with overlaps planted for merge."""
 
 import csv
 import json

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from vqg.tasks.training_data import TrainingData, sentences
 from vqg.tasks.vocab import word_counts
 from vqg_models.bank import Bank, Projection
 from vqg_models.decoding.consensus import Rarity
-from vqg_models.decoding.samplers import parse_sampler
+from vqg_models.decoding.samplers import Sampler, parse_sampler
 from vqg_models.decoding.writer import Request, Writer
 from vqg_models.errors import VqgError
 from vqg_models.metrics.scorer import score
@@ -108,7 +109,7 @@ class Observer:
         self.seen = {text.tokens for text in data.questions("train")} if tracked else set()
 
     def __call__(self, network: Network, epoch: Epoch) -> None:
-        writer = Writer(Model(**vars(self.model) | {"network": network}))
+        writer = Writer(replace(self.model, network=network))
         style = self.model.default_style
         shown = {cue: array[:SHOWN] for cue, array in self.features.items()}
         epoch["samples"] = [texts[0] for texts in writer.write(shown, Request(parse_sampler("greedy"), style))]
@@ -123,7 +124,8 @@ class Observer:
         self.started = time.monotonic()
 
     def _track(self, writer: Writer, style: str) -> dict[str, dict[str, float]]:
-        written, tracked = {}, {}
+        written: dict[Sampler, list[list[str]]] = {}
+        tracked = {}
         for sampler in sorted(map(parse_sampler, self.tracked), key=lambda sampler: -sampler.count):
             longer = next((texts for other, texts in written.items() if sampler.starts(other)), None)
             texts = written[sampler] = longer or writer.write(self.features, Request(sampler, style))

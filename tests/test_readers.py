@@ -21,7 +21,9 @@ SAVED = {
     "utf16.txt": CLEAN.replace("id,", "id\t").replace("1,", "1\t").replace("2,", "2\t").encode("utf-16"),
     "windows.csv": CLEAN.replace("\n", "\r\n").encode("cp1252"),
     "mac.csv": CLEAN.replace("\n", "\r").encode(),
-    "semicolons.csv": "sep=;\nImage ID;Question;\n1;Is the café open, or not?;\n;;\n2.0;What’s that?;\n002;Why?;\n".encode(),
+    "semicolons.csv": (
+        "sep=;\nImage ID;Question;\n1;Is the café open, or not?;\n;;\n2.0;What’s that?;\n002;Why?;\n"
+    ).encode(),
     "title.CSV": ("My questions,\n\n" + CLEAN.replace("image_id,question", " IMAGE_ID , Question") + "\n,\n").encode(),
     "joined.csv": CLEAN.replace("2,Why", "image_id,question\n2,Why").encode(),
     "vqg.csv": 'image_id,image_url,questions\n1,u,"Is the café open, or not?"\n2,u,What’s that?---Why?\n'.encode(),

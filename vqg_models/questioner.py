@@ -106,7 +106,7 @@ class Questioner:
         for batch in chunks(zip(pictures, zip(*encoded, strict=True), strict=True), BATCH):
             good = [results for _, results in batch if not any(isinstance(one, PictureError) for one in results)]
             captions = list(repeat(tokenize(caption or ""), len(good)))
-            written = iter(self.writer.write(self.cues(good), request, captions) if good else ())  # type: ignore[arg-type]
+            written = iter(self.writer.write(self.cues(good), request, captions) if good else ())
             for picture, results in batch:
                 name = str(picture) if isinstance(picture, Path) else None
                 if error := next((one for one in results if isinstance(one, PictureError)), None):

@@ -87,8 +87,8 @@ class Archives:
             furthest = max(furthest, _bytes_in(partial))
             if failure.outcome != "passing" or attempt >= self.attempts or failure.retry_after > MAX_WAIT:
                 raise VqgError(
-                    f"Cannot download {httpx.URL(archive.url).copy_with(userinfo=b'')}: {failure.detail}. What came so far "
-                    "is kept. Check the network and run again, or name a mirror in the fetch settings."
+                    f"Cannot download {httpx.URL(archive.url).copy_with(userinfo=b'')}: {failure.detail}. "
+                    "What came so far is kept. Check the network and run again, or name a mirror in the fetch settings."
                 )
             time.sleep(failure.wait(attempt))
         if fault := _fault(partial, archive):

@@ -111,7 +111,8 @@ def report(
         if not step.startswith("report"):
             if artifact is None or place.store.damage(artifact):
                 raise VqgError(
-                    f"The result of {step} is gone or damaged. `vqg run {run.folder(place) / 'config.yaml'}` rebuilds it."
+                    f"The result of {step} is gone or damaged. "
+                    f"`vqg run {run.folder(place) / 'config.yaml'}` rebuilds it."
                 )
             artifacts.append(artifact)
     page = render_report(run.name, artifacts, DataSettings(**run.config["data"]).library(place))

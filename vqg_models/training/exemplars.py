@@ -16,7 +16,7 @@ def find_exemplars(
 ) -> Tensor:
     """[N, 2, pairs]: by cosine, the nearest other photographs, and those from `contrast_rank` on.
 
-    A photograph's `copies`, which include itself, never count. Among few photographs, the contrasting ones are the farthest.
+    A photograph's `copies`, which include itself, never count. Among few, the contrasting ones are the farthest.
     """
     count = len(vectors)
     others = count - max(map(len, copies.values()))

@@ -68,7 +68,7 @@ class Encoder:
 
             dtype = torch.float16 if spec.precision == "fp16" else torch.float32
             self.backbone = load_backbone(spec, folder).to(self.device, dtype)
-            self.backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.backbone.to(memory_format=torch.channels_last)
 
     def encode(self, sources: Iterable[T], read: Callable[[T], Image.Image]) -> Iterator[Features | PictureError]:
         """One result a source, in order. Reading and resizing overlap with the network."""

@@ -52,7 +52,7 @@ def _quietly() -> Iterator[None]:
 def write_int8_graph(
     backbone: Backbone, size: int, method: str, target: Path, scales: dict[str, Any] | Sequence[np.ndarray] | None
 ) -> dict[str, Any] | None:
-    """Write a graph for one photograph at a time. The static method takes stored scales, or pixels to measure them on."""
+    """Write a graph for single photographs. The static method takes stored scales, or pixels to measure them on."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch, _quietly():
         plain, int8, ranges = (Path(scratch, name) for name in ("fp32.onnx", "int8.onnx", "ranges.json"))
