@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 
@@ -44,7 +45,7 @@ def register(tracker: Tracker, run_id: str, trained: Artifact) -> str:
         ParamSchema([ParamSpec(name, kind, default) for name, (kind, default) in _OPTIONS.items()]),
     )
     path = f"models/{trained.identity.name.replace(' ', '-')}"
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):  # Advice on signatures.
         mlflow.pyfunc.save_model(
             f"{scratch}/model",
             python_model=str(Path(__file__).with_name("serving.py")),

@@ -55,7 +55,7 @@ _MDN = Recipe(
 )
 
 RECIPES = {
-    "vae": Recipe("vae", LATENT_SCHEMES, min_count=1, styled=False),
+    "vae": Recipe("vae", LATENT_SCHEMES, min_count=1, styled=False, weight_decay=0.1, averaging=0.5),
     "mdn-joint": _MDN,
     "mdn-hadamard": replace(_MDN, mixture="hadamard"),
     "mdn-addition": replace(_MDN, mixture="addition"),

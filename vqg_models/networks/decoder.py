@@ -50,6 +50,8 @@ class Decoder(nn.Module):
         super().__init__()
         self.embedding = nn.Embedding(words, hidden)
         self.rnn = nn.GRU(hidden, hidden) if gru else nn.LSTM(hidden, hidden)
+        with torch.no_grad():  # The gate that keeps the state starts open, or the image fades before the first word.
+            self.rnn.get_parameter("bias_hh_l0")[hidden : 2 * hidden] += 2
         self.dropout = Dropout(dropout)
         self.output = nn.Linear(hidden, words)
         self.gain = 1.0
