@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import mlflow
+from pandas import DataFrame
 
 from vqg_models.errors import VqgError
 
@@ -18,8 +19,7 @@ class QuestionModel(mlflow.pyfunc.PythonModel):
 
         self.questioner = Questioner(Path(context.artifacts["model"]))
 
-    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN201
-        # MLflow would enforce type hints here in place of the signature.
+    def predict(self, context: Any, model_input: DataFrame, params: dict[str, Any] | None = None) -> Any:
         options = {name: value for name, value in (params or {}).items() if value not in ("", -1)}
         try:
             answers = self.questioner.ask(map(_file, model_input["image"]), **options)

@@ -35,7 +35,7 @@ class TrainSettings(Settings):
     learning_rate: float | None = Field(None, gt=0)
     """The first learning rate."""
     weight_decay: float | None = Field(None, ge=0)
-    """Adam's decoupled weight decay."""
+    """Decoupled weight decay."""
     halve_every: int | None = Field(None, ge=1)
     """The rate is halved after this many epochs, again and again."""
     batch_size: int | None = Field(None, ge=1, le=65536)

@@ -19,7 +19,7 @@ TINY = (
 )
 EVERY_KIND = (
     *("models=vae,best,mdn-joint,retrieval", "train.epochs=12", "train.learning_rate=0.01", "score.meteor=true"),
-    *("generate.samplers=U10-5,U10-20,greedy,consensus,diverse-3", "train.track_samplers=false"),
+    *("generate.samplers=U10-5,U10-20,greedy,consensus,diverse-3", "features.backbone=dinov2"),
 )
 VQG = [sys.executable, "-P", "-m", "vqg"]
 

@@ -51,13 +51,16 @@ def test_features_depend_on_no_batch_and_match_what_is_stored(small, scenes, tun
 
 
 @needs_int8
-def test_scales_travel_with_the_model_and_rebuild_the_same_graph(small, scenes, tmp_path):
-    model, paths = made(run_here(small, scenes), "train vae") / "model", sorted(scenes.glob("bing/*"))
+def test_scales_travel_with_the_model_and_rebuild_the_same_graph(workspace, scenes, tmp_path, monkeypatch):
+    for threshold in ("MEAN_COSINE", "WORST_COSINE"):  # This small backbone takes int8 less well than VGG does.
+        monkeypatch.setattr(calibration, threshold, 0.9)
+    execution = run_here(workspace, scenes, "device=cpu", until="train")
+    model, paths = made(execution, "train vae") / "model", sorted(scenes.glob("bing/*"))
     spec = EncoderSpec.load(model)
     assert (spec.precision, bool(spec.scales)) == ("int8", True)
-    assert (
-        vectors(Encoder(spec, model, tmp_path), paths) == vectors(Encoder(spec, model, small.cache / "graphs"), paths)
-    ).all()
+    rebuilt, first = (Encoder(spec, model, graphs) for graphs in (tmp_path, workspace.cache / "graphs"))
+    assert (vectors(rebuilt, paths) == vectors(first, paths)).all()
+    assert (vectors(first, paths)[3] == vectors(first, paths[3:4])).all()
 
 
 def test_drawings_and_photographs_never_share_scales(workspace, data):
@@ -85,7 +88,7 @@ def test_weights_that_cannot_be_had_are_an_error(monkeypatch, tmp_path):
     with pytest.raises(VqgError, match=r"Cannot get the weights of vgg19.*no route"):
         backbones.describe("vgg19", "fc7")
     with pytest.raises(VqgError, match="Did you mean 'vgg16'"):
-        backbones.describe("vgg61", "fc7")
+        backbones.describe("vg16", "fc7")
     save_file({"other": torch.zeros(1)}, tmp_path / "w.safetensors")
     with pytest.raises(VqgError, match="does not hold weights for resnet18"):
         backbones.load_backbone(backbones.describe("resnet18", "pooled", tmp_path / "w.safetensors"), tmp_path)

@@ -103,8 +103,7 @@ def test_tags():
 
 
 def test_exemplars_are_exact_across_blocks_and_never_a_copy(monkeypatch):
-    monkeypatch.setattr(exemplars, "KEYS", 16)
-    monkeypatch.setattr(exemplars, "QUERIES", 7)
+    monkeypatch.setattr(exemplars, "BLOCK", 16)
     torch.manual_seed(0)
     vectors = torch.randn(50, 8)
     vectors[40] = vectors[3]

@@ -2,10 +2,12 @@
 
 import json
 import os
+import random
 import shutil
 
 import pytest
 from driving import contents, made, run_here, stages_built, states
+from PIL import Image
 
 from vqg.storage import digests
 from vqg.storage.workspace import Workspace
@@ -53,7 +55,8 @@ def test_fifty_new_photographs_cost_fifty_and_move_no_old_feature(workspace, dat
     path = data / "vqa/OpenEnded_mscoco_train2014_questions.json"
     document = json.loads(path.read_text())
     for number in range(1000, 1050):
-        Scene.numbered(number).draw().save(data / f"coco/train2014/COCO_train2014_{number:012d}.jpg")
+        noise = Image.frombytes("L", (32, 32), random.Random(number).randbytes(1024))
+        noise.save(data / f"coco/train2014/COCO_train2014_{number:012d}.jpg")
         document["questions"].append({"image_id": number, "question": "What is new?"})
     path.write_text(json.dumps(document))
     assert states(workspace, data)["merge"] == ("stale", f"input {path.name} changed; input photographs changed")

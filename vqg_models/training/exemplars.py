@@ -8,7 +8,7 @@ from torch.nn.functional import normalize
 
 from vqg_models.linear import Linear
 
-QUERIES, KEYS = 2048, 8192  # Bounds the memory of one product, whatever the number of photographs.
+BLOCK = 6144  # Bounds the memory of one product, whatever the number of photographs.
 
 
 def find_exemplars(
@@ -23,18 +23,24 @@ def find_exemplars(
     depth = max(1, min(contrast_rank - 1 + pairs, others))
     values, indices = torch.full((count, depth), -3.0), torch.zeros((count, depth), dtype=torch.int32)
     barred = torch.tensor([(row, other) for row in range(count) for other in copies[row]])
-    for key in range(0, count, KEYS):
-        compare = Linear(normalize(vectors[key : key + KEYS].float()))
-        here = barred[(barred[:, 1] >= key) & (barred[:, 1] < key + KEYS)]
-        for start in range(0, count, QUERIES):
-            rows = slice(start, start + QUERIES)
-            similarity = compare(normalize(vectors[rows].float()))
-            own = here[(here[:, 0] >= start) & (here[:, 0] < start + QUERIES)]
+
+    def keep_nearest(similarity: Tensor, first_row: int, first_column: int) -> None:
+        rows = slice(first_row, first_row + len(similarity))
+        near = similarity.topk(min(depth, similarity.shape[1]), sorted=False)
+        values[rows], order = torch.cat([values[rows], near.values], 1).topk(depth)
+        indices[rows] = torch.cat([indices[rows], (near.indices + first_column).int()], 1).gather(1, order)
+
+    for key in range(0, count, BLOCK):
+        compare = Linear(normalize(vectors[key : key + BLOCK].float()))
+        here = barred[barred[:, 1] // BLOCK == key // BLOCK]
+        for start in range(0, key + 1, BLOCK):  # Similarity is symmetric, so each product serves both its blocks.
+            similarity = compare(normalize(vectors[start : start + BLOCK].float()))
+            own = here[here[:, 0] // BLOCK == start // BLOCK]
             similarity[own[:, 0] - start, own[:, 1] - key] = -2
-            near = similarity.topk(min(depth, similarity.shape[1]))
-            values[rows], order = torch.cat([values[rows], near.values.cpu()], 1).topk(depth)
-            indices[rows] = torch.cat([indices[rows], (near.indices.cpu() + key).int()], 1).gather(1, order)
-        advance(min(KEYS, count - key))
+            keep_nearest(similarity, start, key)
+            if start < key:
+                keep_nearest(similarity.T.contiguous(), key, start)
+        advance(min(BLOCK, count - key))
     ranks = torch.arange(pairs)
     return torch.stack(
         [indices[:, ranks.clamp(max=depth - 1)], indices[:, (depth - pairs + ranks).clamp(min=0)]], 1

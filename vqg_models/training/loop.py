@@ -20,6 +20,8 @@ from vqg_models.training.examples import Photographs, Sentences, batches, shuffl
 
 Epoch = dict[str, Any]
 ACTIVE_VARIANCE = 0.01
+# RMSProp is Adam without momentum. This form is fused, and its first steps are not ten times too long.
+BETAS = {"adam": (0.9, 0.999), "rmsprop": (0.0, 0.99)}
 
 
 class Trainer:
@@ -35,10 +37,10 @@ class Trainer:
         self.best: dict[str, Tensor] = {}
         self.history: list[Epoch] = []
         self.mixed = recipe.precision == "auto" and has_bfloat16(device)
-        if recipe.optimizer == "rmsprop":
-            self.optimizer: torch.optim.Optimizer = torch.optim.RMSprop(network.parameters(), foreach=True)
-        else:
-            self.optimizer = torch.optim.AdamW(network.parameters(), weight_decay=recipe.weight_decay, fused=True)
+        betas = BETAS[recipe.optimizer]
+        self.optimizer = torch.optim.AdamW(
+            network.parameters(), betas=betas, weight_decay=recipe.weight_decay, fused=True
+        )
 
     def fit(
         self, train: Sentences, val: Sentences, checkpoint: Path | None, observe: Callable[[Network, Epoch], None]
