@@ -43,7 +43,7 @@ class TrainSettings(Settings):
     epochs: int | None = Field(None, ge=1, le=10_000)
     """The most epochs."""
     patience: int | None = Field(None, ge=1)
-    """Stop after this many epochs without a better validation loss."""
+    """Stop once this many epochs have gained under 0.005 nats a token on validation."""
     max_steps: int | None = Field(None, ge=1)
     """End each epoch after this many batches."""
     precision: Literal["auto", "fp32"] | None = None

@@ -48,10 +48,13 @@ _MDN = Recipe(
     cues=("image", "caption"),
     mixture="joint",
     optimizer="rmsprop",
-    learning_rate=1e-3,
+    learning_rate=3e-3,
+    weight_decay=0.1,
+    halve_every=3,
+    averaging=0.5,
     batch_size=100,
     by_photograph=True,
-    gamma=0.1,
+    gamma=0.01,
 )
 
 RECIPES = {
@@ -67,7 +70,7 @@ RECIPES = {
     "diff-image": replace(_MDN, cues=("image",), mixture=None),
     "tag-hadamard": replace(_MDN, cues=("image", "tags"), mixture="hadamard"),
     "place-joint": replace(_MDN, cues=("image", "place")),
-    "grnn": Recipe("grnn", ("beam-8",), hidden=500, min_count=3),
+    "grnn": Recipe("grnn", ("beam-8",), hidden=500, min_count=3, weight_decay=0.1, halve_every=3, averaging=0.5),
     "retrieval": Recipe("none", ("consensus",), min_count=1, retrieves=True),
     "best": Recipe(
         "grounded",
@@ -84,4 +87,6 @@ RECIPES = {
 }
 
 # Writes the captions that caption-reading models get where a photograph has none.
-CAPTIONER = Recipe("grounded", hidden=256, dropout=0.3, styled=False, weight_decay=0.1, averaging=1.0, batch_size=64)
+CAPTIONER = Recipe(
+    "grounded", hidden=256, dropout=0.3, styled=False, learning_rate=4e-3, weight_decay=0.1, halve_every=3, averaging=1.0
+)

@@ -19,6 +19,8 @@ RINGS = 5
 SMALLEST_SECTOR = 0.004
 SUNBURST_QUESTIONS = 20_000
 COLOURS = [*qualitative.D3, *qualitative.Dark2]
+FIRST_WORDS = ("what", "is", "how", "where", "are", "who", "why", "does", "did", "which", "was", "do", "can")
+OTHER_COLOUR = "#9aa3b2"
 
 
 def _figure(title: str, x: str, y: str, traces: Sequence[Any], **layout: Any) -> Figure:
@@ -28,6 +30,11 @@ def _figure(title: str, x: str, y: str, traces: Sequence[Any], **layout: Any) ->
     )
     figure.update_layout(xaxis_zeroline=False, yaxis_zeroline=False, **layout)
     return {"title": title, **figure.to_plotly_json()}
+
+
+def _colour(first_word: str) -> str:
+    """The same in every sunburst, so that two can be compared at a glance."""
+    return COLOURS[FIRST_WORDS.index(first_word)] if first_word in FIRST_WORDS else OTHER_COLOUR
 
 
 def sunburst(questions: Mapping[str, int]) -> Figure:
@@ -47,10 +54,11 @@ def sunburst(questions: Mapping[str, int]) -> Figure:
         parents=[numbers.get(words[:-1], "") for words in numbers],
         labels=[escape(words[-1], quote=False) for words in numbers],
         values=[starts[words] for words in numbers],
+        marker_colors=[_colour(words[0]) for words in numbers],
         branchvalues="total",
         insidetextorientation="radial",
     )
-    layout = {"margin": dict.fromkeys("lrtb", 4), "colorway": COLOURS, "uniformtext": {"minsize": 8, "mode": "hide"}}
+    layout = {"margin": dict.fromkeys("lrtb", 4), "uniformtext": {"minsize": 8, "mode": "hide"}}
     return {"data": [trace.to_plotly_json()], "layout": layout}
 
 

@@ -66,6 +66,7 @@ def render_report(name: str, artifacts: Sequence[Artifact], library: Library) ->
         charts=charts,
         duplicates=duplicates,
         seconds={stage: sum(one.seconds for one in group) for stage, group in stages.items() if group},
-        data={"views": views, "human": human, "pictures": gallery.pictures, "charts": charts},
+        data={"views": views, "human": human, "pictures": gallery.pictures, "charts": charts}
+        | {"references": "From templates" if merged.facts["synthetic"] else "Human"},
         plotly=get_plotlyjs(),
     )

@@ -26,7 +26,7 @@ function card(one) {
     element("p", "note", `${one.id}, CIDEr ${one.cider}`),
     element("p", "", element("b", "", "Generated"), one.more ? ` (and ${one.more} more)` : ""),
     element("ul", "generated", ...generated),
-    element("p", "human", element("b", "", "Human")),
+    element("p", "human", element("b", "", data.references)),
     element("ul", "human", ...one.human.map((text) => element("li", "", text))),
   );
 }

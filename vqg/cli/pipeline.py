@@ -11,6 +11,8 @@ from vqg.storage.workspace import Workspace
 if TYPE_CHECKING:
     from vqg.flows.execution import Execution
 
+SUMMARY_METRICS = ("bleu4", "meteor", "cider", "strength", "inventiveness", "distinct_meteor", "malformed")
+
 
 def run(
     source: Source,
@@ -55,7 +57,7 @@ def _summarise(execution: "Execution") -> None:
         parts += [sample_questions(made["generate"][len(made["generate"]) // 2])]
     if results := results_in(made["score"]):
         split = min(result["split"] for result in results)
-        parts += [markdown([result for result in results if result["split"] == split])]
+        parts += [markdown([result for result in results if result["split"] == split], SUMMARY_METRICS)]
     parts += too_few(made["score"])
     parts += [f"Report: {publish(report, execution.workspace)}" for report in made["report"]]
     if synthetic:

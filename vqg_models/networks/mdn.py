@@ -5,6 +5,7 @@ Its ablations are the same network with other cues, another mixture, or no tripl
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import batch_norm
 from torch.nn.utils.rnn import pack_padded_sequence
 
 from vqg_models.batches import Batch, Cues
@@ -45,6 +46,21 @@ class TagEncoder(nn.Module):
         return torch.cat([convolve(embedded).amax(2).tanh() for convolve in self.convolutions], 1)
 
 
+class Spread(nn.Module):
+    """Batch normalisation. Without it the mixture drifts to one constant, and the decoder learns to do without it."""
+
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, hidden: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(hidden))
+        self.register_buffer("variance", torch.ones(hidden))
+
+    def forward(self, s: Tensor) -> Tensor:
+        return batch_norm(s.float(), self.mean, self.variance, training=self.training and len(s) > 1)
+
+
 class MDN(Network):
     def __init__(self, recipe: Recipe, sizes: Sizes) -> None:
         super().__init__(sizes)
@@ -61,6 +77,7 @@ class MDN(Network):
 
         self.representation = nn.ModuleDict({cue: representation(cue) for cue in recipe.cues})
         self.mixture = MIXTURES[recipe.mixture](H) if recipe.mixture else nn.Identity()
+        self.spread = Spread(H)
         self.decoder = Decoder(sizes.words, H, recipe.dropout / 2)
 
     def embed(self, cues: Cues) -> Tensor:
@@ -69,7 +86,7 @@ class MDN(Network):
             represent(self.standardised(cues, cue) if cue in self.standardise else getattr(cues, cue))
             for cue, represent in self.representation.items()
         )
-        return self.mixture(*parts)
+        return self.spread(self.mixture(*parts))
 
     def condition(self, cues: Cues) -> Condition:
         return Condition(before=self.embed(cues)[:, None])
@@ -79,5 +96,5 @@ class MDN(Network):
         cross = self.decoder(Condition(before=s[:, None])[batch.photograph], batch.words, batch.lengths)
         if batch.triplets is None:
             return Losses(cross)
-        target, supporting, contrasting = (s.float().index_select(0, rows) for rows in batch.triplets)
+        target, supporting, contrasting = (s.index_select(0, rows) for rows in batch.triplets)
         return Losses(cross, penalty=self.gamma * triplet_loss(target, supporting, contrasting, self.alpha))

@@ -20,6 +20,7 @@ from vqg_models.training.examples import Photographs, Sentences, batches, shuffl
 
 Epoch = dict[str, Any]
 ACTIVE_VARIANCE = 0.01
+LEAST_GAIN = 0.005  # Nats a token. A rate that keeps halving gains ever less, and never quite nothing.
 # RMSProp is Adam without momentum. This form is fused, and its first steps are not ten times too long.
 BETAS = {"adam": (0.9, 0.999), "rmsprop": (0.0, 0.99)}
 
@@ -74,8 +75,9 @@ class Trainer:
         return [epoch for epoch in self.history if epoch["epoch"] >= self.recipe.kl_warmup]
 
     def _finished(self) -> bool:
-        done = len(self.history)
-        return done >= self.recipe.epochs or (done > 0 and done - self.best_epoch["epoch"] >= self.recipe.patience)
+        losses, patience = [epoch["val_loss"] for epoch in self._comparable()], self.recipe.patience
+        stalled = len(losses) > patience and min(losses[-patience:]) > min(losses[:-patience]) - LEAST_GAIN
+        return stalled or len(self.history) >= self.recipe.epochs
 
     def train_epoch(self, train: Sentences, done: int) -> Epoch:
         recipe = self.recipe
@@ -103,7 +105,8 @@ class Trainer:
 
     @torch.no_grad()
     def _average(self, share: float) -> None:
-        for averaged, current in zip(self.judged.parameters(), self.network.parameters(), strict=True):
+        tensors = ([*network.parameters(), *network.buffers()] for network in (self.judged, self.network))
+        for averaged, current in zip(*tensors, strict=True):
             averaged.lerp_(current, share)
 
     @torch.no_grad()
