@@ -75,9 +75,12 @@ RECIPES = {
     "best": Recipe(
         "grounded",
         ("consensus", "diverse-5", "explore-500"),
-        hidden=384,
+        hidden=256,
         dropout=0.3,
         retrieves=True,
+        learning_rate=5e-3,
+        halve_every=3,
+        epochs=12,
         weight_decay=0.1,
         patience=3,
         averaging=1.0,

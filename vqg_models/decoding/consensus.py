@@ -12,7 +12,7 @@ ORDERS = 4
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 IDF_CAP = 5.5  # An evaluation set of a few hundred photographs can weigh no n-gram above this.
-IDF_FLOOR = 0.5
+IDF_FLOOR = 1.0
 SIGMA = 6.0
 REDUNDANCY = 0.1
 EXPLORE_SHARPNESS = 1.0

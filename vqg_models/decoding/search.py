@@ -12,6 +12,8 @@ from torch import Tensor
 from vqg_models.decoding.stepper import BLOCK, NEVER, State, Stepper
 from vqg_models.vocabulary import END, PAD
 
+_TOP = 1 - 2**-24  # A draw of 1 would choose a word of no weight.
+
 
 def greedy(stepper: Stepper, state: State, steps: int, empty: bool = True) -> Tensor:
     """[R, steps]. Rows leave the batch as they end."""
@@ -67,11 +69,19 @@ def beam(
 
 
 def sample(
-    stepper: Stepper, state: State, uniforms: Tensor, weigh: Callable[[Tensor], Tensor], empty: bool = True
+    stepper: Stepper,
+    state: State,
+    uniforms: Tensor,
+    weigh: Callable[[Tensor], Tensor],
+    empty: bool = True,
+    evenly: bool = False,
+    usage: Tensor | None = None,
 ) -> Tensor:
     """[R, n, steps], drawn by the numbers `uniforms` of that shape from the word weights `weigh(logits)`.
 
-    Samples that have said the same so far share one row, so the cost follows the distinct prefixes.
+    Samples that have said the same so far share one row, so the cost follows the distinct prefixes. With `evenly`
+    they split over the next words in proportion (systematic sampling), so fewer are needed for a fair picture.
+    Each photograph's word weights are added to `usage` [R, V].
     """
     count, each, steps = uniforms.shape
     draws = uniforms.flatten(0, 1).to(stepper.device)
@@ -79,12 +89,19 @@ def sample(
     alive = torch.arange(count * each, device=stepper.device)
     row = alive // each
     for step in range(steps):
-        chosen = torch.empty_like(alive)
+        chosen, drawn = torch.empty_like(alive), draws[alive, step]
+        if evenly:
+            first, end = torch.searchsorted(row, row), torch.searchsorted(row, row, right=True)
+            drawn = ((torch.arange(len(row), device=row.device) - first + drawn[first]) / (end - first)).clamp(max=_TOP)
         edges = torch.searchsorted(row, torch.arange(0, len(state) + BLOCK, BLOCK, device=stepper.device)).tolist()
         for block, start in enumerate(range(0, len(state), BLOCK)):
-            cumulative = weigh(stepper.logits(state[start : start + BLOCK], step > 0 or not empty)).cumsum(1)
-            here = slice(edges[block], edges[block + 1])
-            chosen[here] = _invert(cumulative, row[here] - start, draws[alive[here], step])
+            part, here = state[start : start + BLOCK], slice(edges[block], edges[block + 1])
+            weights = weigh(stepper.logits(part, step > 0 or not empty))
+            if usage is not None:
+                usage.index_add_(0, part.photograph, weights)
+            chosen[here] = _invert(weights.cumsum(1), row[here] - start, drawn[here])
+        if state.words is not None:
+            chosen = state.words[state.photograph[row], chosen]
         words[alive, step] = chosen
         going = chosen != END
         if not going.any() or step == steps - 1:

@@ -20,9 +20,11 @@ BLOCK = 256  # Rows whose word scores fit in the processor's cache.
 class State:
     h: Tensor  # [R, H]
     c: Tensor  # [R, H]; a GRU leaves it alone
-    photograph: Tensor  # [R], into the two below
+    photograph: Tensor  # [R], into those below
     gates: Tensor | None = None  # [P, gates]
     shift: Tensor | None = None  # [P, H]
+    words: Tensor | None = None  # [P, K]: the only words that each photograph may use, END first
+    outputs: tuple[Linear, ...] = ()  # For each photograph, the output layer of those words.
 
     def __len__(self) -> int:
         return len(self.h)
@@ -96,11 +98,22 @@ class Stepper:
         return replace(state, h=c.tanh().mul_(o.add_(1)).mul_(0.5), c=c)
 
     def logits(self, state: State, may_end: bool = True) -> Tensor:
-        """[R, V]. The unknown word and the other special tokens can never be chosen."""
-        logits = self.output(state.h if state.shift is None else state.h + state.shift[state.photograph])
+        """[R, V], or [R, K] once narrowed. The unknown word and the other special tokens can never be chosen."""
+        hidden = state.h if state.shift is None else state.h + state.shift[state.photograph]
+        if state.words is None:
+            logits = self.output(hidden)
+        else:
+            owners, sizes = (part.tolist() for part in state.photograph.unique_consecutive(return_counts=True))
+            logits = torch.cat([state.outputs[one](rows) for one, rows in zip(owners, hidden.split(sizes), strict=True)])
         if not may_end:
-            logits[:, END] = NEVER
+            logits[:, END if state.words is None else 0] = NEVER
         return logits
+
+    def narrowed(self, state: State, usage: Tensor, count: int) -> State:
+        """Keep each photograph to the `count` words that `usage` [P, V] ranks highest, which makes a step cheap."""
+        usage[:, END] = torch.inf
+        words = usage.topk(min(count, usage.shape[1])).indices
+        return replace(state, words=words, outputs=tuple(Linear(self.weight[own], self.bias[own]) for own in words))
 
     def likeliest(self, state: State, may_end: bool = True) -> Tensor:
         blocks = (state[start : start + BLOCK] for start in range(0, len(state), BLOCK))

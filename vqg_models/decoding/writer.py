@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,8 +23,10 @@ from vqg_models.vocabulary import END, STYLES, UNKNOWN
 STEPS = 24  # A question has at most this many tokens after any prefix, END included.
 ROWS = 2048  # Decoded together, over as many photographs as that takes.
 
-CANDIDATES = 128
-TEMPERATURE = 0.8
+SCOUTS = 8
+SUITED_WORDS = 768
+CANDIDATES = 256
+TEMPERATURE = 0.95
 MIN_P = 0.02
 NEIGHBOURS = 30
 NEIGHBOUR_SHARE = 0.3
@@ -48,6 +51,11 @@ def _randomness(images: np.ndarray, request: Request, purpose: int = 0) -> list[
     """A generator for each photograph, seeded by its features, so that its name and place do not matter."""
     digests = (hashlib.sha256(vector.tobytes()).digest() for vector in images)
     return [np.random.default_rng([request.seed, purpose, int.from_bytes(digest[:16])]) for digest in digests]
+
+
+def _uniforms(cues: Cues, request: Request, count: int) -> Tensor:
+    draws = [one.random((count, STEPS), np.float32) for one in _randomness(_images(cues), request)]
+    return torch.from_numpy(np.stack(draws))
 
 
 def latents(images: np.ndarray, request: Request, size: int) -> Tensor:
@@ -123,7 +131,7 @@ class Writer:
             written = dict(zip(lacking, self.captions(images[lacking]), strict=True))
             tensors |= model.encode_captions([caption or written[row] for row, caption in enumerate(given)])
         cues = Cues(**tensors)
-        rows = {"beam": int(sampler.value), "diverse": 32}.get(sampler.kind, sampler.count)
+        rows = {"beam": int(sampler.value), "diverse": CANDIDATES}.get(sampler.kind, sampler.count)
         size = max(1, ROWS // rows)
         choose = self._choose if sampler.kind in ("diverse", "explore") else self._decode
         return [words for start in range(0, len(images), size) for words in choose(cues[start : start + size], request)]
@@ -143,12 +151,19 @@ class Writer:
         prefix = torch.tensor(self.model.vocabulary.encode(request.prefix), dtype=torch.int32)
         return torch.cat([prefix.expand(*words.shape[:-1], -1), words.cpu().int()], -1).numpy()
 
-    def _sample(self, cues: Cues, request: Request, count: int, **weighing: float) -> np.ndarray:
-        uniforms = np.stack([one.random((count, STEPS), np.float32) for one in _randomness(_images(cues), request)])
-        weigh = search.word_weights(**weighing)  # type: ignore[arg-type]
-        words = search.sample(
-            self.stepper, self._ready(cues, request), torch.from_numpy(uniforms), weigh, not request.prefix
-        )
+    def _sample(self, cues: Cues, request: Request, **weighing: Any) -> np.ndarray:
+        uniforms, weigh = _uniforms(cues, request, request.sampler.count), search.word_weights(**weighing)
+        words = search.sample(self.stepper, self._ready(cues, request), uniforms, weigh, not request.prefix)
+        return self._with_prefix(words, request)
+
+    def _candidates(self, cues: Cues, request: Request, count: int, **weighing: Any) -> np.ndarray:
+        """A few scouts show which words suit each photograph, and the many samples choose among those alone."""
+        stepper, state, empty = self.stepper, self._ready(cues, request), not request.prefix
+        scouts, uniforms = _uniforms(cues, request, SCOUTS + count).split([SCOUTS, count], 1)
+        usage = torch.zeros(len(state), len(stepper.bias), device=stepper.device)
+        search.sample(stepper, state, scouts[:, :, : STEPS // 2], search.word_weights(), empty, True, usage)
+        state = stepper.narrowed(state, usage, SUITED_WORDS)
+        words = search.sample(stepper, state, uniforms, search.word_weights(**weighing), empty, True)
         return self._with_prefix(words, request)
 
     def _decode(self, cues: Cues, request: Request) -> list[np.ndarray]:
@@ -156,7 +171,7 @@ class Writer:
         if sampler.kind in ("temperature", "top-k", "nucleus"):
             rule = {"temperature": "temperature", "top-k": "top_k", "nucleus": "top_p"}[sampler.kind]
             value = int(sampler.value) if sampler.kind == "top-k" else sampler.value
-            return list(self._sample(cues, request, sampler.count, **{rule: value}))
+            return list(self._sample(cues, request, **{rule: value}))
         if "beam" in sampler.kind:
             width = int(sampler.value) if sampler.kind == "beam" else sampler.count
             groups = width if sampler.kind == "diverse-beam" else 1
@@ -178,7 +193,7 @@ class Writer:
         sources: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in cues.image]
         if model.network:
             count = max(CANDIDATES, EXPLORE_DRAWS * sampler.count)
-            samples = self._sample(cues, request, count, temperature=TEMPERATURE + 0.4 * widen, min_p=MIN_P / 10**widen)
+            samples = self._candidates(cues, request, count, temperature=TEMPERATURE + 0.4 * widen, min_p=MIN_P / 10**widen)
             for pool, words in zip(sources, samples, strict=True):
                 pool.append((words, np.full(count, (1 - NEIGHBOUR_SHARE) / count)))
         if model.bank:
