@@ -114,6 +114,26 @@ def test_sampling_follows_the_models_probabilities():
         assert count / 20_000 == pytest.approx(expected, abs=0.012)
 
 
+@torch.no_grad()
+def test_even_sampling_gives_each_first_word_its_share_to_within_one():
+    torch.manual_seed(0)
+    stepper, cues = Stepper(lively("image-only").network), Cues(torch.tensor(FEATURES["image"][:1]))
+    state = ready(stepper, cues, 1)
+    drawn = search.sample(stepper, state, torch.rand(1, 200, 3), search.word_weights(), evenly=True)
+    shares = stepper.logits(state, may_end=False).softmax(1)[0]
+    assert (drawn[0, :, 0].bincount(minlength=len(shares)) - 200 * shares).abs().max() < 1
+
+
+@torch.no_grad()
+def test_a_narrowed_photograph_uses_its_own_words_alone():
+    torch.manual_seed(0)
+    stepper, cues = Stepper(lively("best").network), Cues(torch.tensor(FEATURES["image"][:2]))
+    usage, own = torch.zeros(2, len(stepper.bias)), torch.tensor([[9, 10], [11, 12]])
+    state = stepper.narrowed(ready(stepper, cues, 2), usage.scatter_(1, own, 1), 3)
+    drawn = search.sample(stepper, state, torch.rand(2, 200, 6), search.word_weights(100))
+    assert [set(words.flatten().tolist()) for words in drawn] == [{PAD, END, *words} for words in own.tolist()]
+
+
 @pytest.mark.parametrize(
     ("rule", "kept"),
     [

@@ -8,14 +8,12 @@ from safetensors.torch import save_file
 
 from vqg.storage.feature_files import FeatureFile
 from vqg.storage.parquet import read_rows
-from vqg_models.devices import has_int8_instructions
 from vqg_models.errors import VqgError
 from vqg_models.vision import backbones, calibration
 from vqg_models.vision.encoder import Encoder, as_fp32
 from vqg_models.vision.pictures import square_pixels
 from vqg_models.vision.spec import EncoderSpec
 
-needs_int8 = pytest.mark.skipif(not has_int8_instructions(), reason="this processor has no int8 dot product")
 
 
 def vectors(encoder, paths):
@@ -50,7 +48,6 @@ def test_features_depend_on_no_batch_and_match_what_is_stored(small, scenes, tun
     assert (stored == together).all() if tuned else calibration.fidelity(stored, together)["worst_cosine"] > 0.98
 
 
-@needs_int8
 def test_scales_travel_with_the_model_and_rebuild_the_same_graph(workspace, scenes, tmp_path, monkeypatch):
     for threshold in ("MEAN_COSINE", "WORST_COSINE"):  # This small backbone takes int8 less well than VGG does.
         monkeypatch.setattr(calibration, threshold, 0.9)
@@ -69,7 +66,6 @@ def test_drawings_and_photographs_never_share_scales(workspace, data):
     assert "input kind of picture changed" in states(workspace, data)["features"][1]
 
 
-@needs_int8
 @pytest.mark.parametrize(
     ("setting", "reason"), [("features.precision=fp32", "asked for"), ("device=cpu", "missed the fidelity check")]
 )

@@ -14,12 +14,6 @@ def choose_device(name: str = "auto") -> torch.device:
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
-def has_int8_instructions() -> bool:
-    """Without VNNI, x86 sums products of bytes in 16 bits, which saturate."""
-    able = torch.cpu.get_capabilities()
-    return platform.machine() in ("aarch64", "arm64") or bool(able.get("avx512_vnni") or able.get("avx_vnni"))
-
-
 def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)

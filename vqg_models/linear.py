@@ -8,11 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from vqg_models.devices import has_int8_instructions
-
 ROWS = 16  # oneDNN compiles a kernel for each shape, so row counts are rounded up to this.
 GROUP = 32
 SHORTLIST = 4
+LEVELS = 63  # Weights keep to 7 bits: x86 without VNNI adds pairs of products in 16.
 
 
 def _on_onednn(tensor: Tensor) -> bool:
@@ -41,7 +40,7 @@ class Shortlist:
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
         spare = -len(weight) % GROUP
         self.weight, self.bias = functional.pad(weight, (0, 0, 0, spare)), functional.pad(bias, (0, spare), value=-1e9)
-        self.scales = self.weight.abs().amax(1).clamp(min=1e-12) / 127
+        self.scales = self.weight.abs().amax(1).clamp(min=1e-12) / LEVELS
         self.zeros = torch.zeros(len(self.weight), dtype=torch.long)
         self.packed = torch.ops.onednn.qlinear_prepack(
             (self.weight / self.scales[:, None]).round().to(torch.int8), None
@@ -49,9 +48,7 @@ class Shortlist:
 
     @staticmethod
     def suits(weight: Tensor) -> bool:
-        return (
-            len(weight) >= 1024 and _on_onednn(weight) and torch.backends.mkl.is_available() and has_int8_instructions()
-        )
+        return len(weight) >= 1024 and _on_onednn(weight) and torch.backends.mkl.is_available()
 
     def __call__(self, rows: Tensor, barred: int | None = None) -> Tensor:
         quantised = (_rounded(rows) * 127).add_(128.5).to(torch.uint8)

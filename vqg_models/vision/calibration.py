@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from vqg_models.devices import has_int8_instructions
 from vqg_models.vision.backbones import Backbone, load_backbone
 from vqg_models.vision.encoder import open_graph
 from vqg_models.vision.quantize import methods_for, write_int8_graph
@@ -40,8 +39,6 @@ def calibrate(
     spec: EncoderSpec, folder: Path, pixels: Sequence[np.ndarray], graphs: Path, device: torch.device
 ) -> tuple[EncoderSpec, dict[str, Any]]:
     """The tuned form of an fp32 spec, and the evidence for it. An int8 graph is left in `graphs`."""
-    if device.type == "cpu" and not has_int8_instructions():
-        return spec, {"reason": "this processor has no int8 dot product"}
     backbone = load_backbone(spec, folder)
     check, measure = pixels[::3], [picture for place, picture in enumerate(pixels) if place % 3]
     exact = fp32_vectors(backbone, check)

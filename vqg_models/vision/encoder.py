@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from PIL import Image
 
-from vqg_models.devices import has_int8_instructions
 from vqg_models.streams import chunks, cores, threaded
 from vqg_models.vision.pictures import PictureError, square_pixels
 from vqg_models.vision.spec import EncoderSpec
@@ -33,9 +32,8 @@ def as_fp32(spec: EncoderSpec) -> EncoderSpec:
 
 
 def runnable(spec: EncoderSpec) -> EncoderSpec:
-    """The spec itself, or its fp32 form where this machine lacks what the precision needs."""
-    able = {"fp16": torch.cuda.is_available, "int8": has_int8_instructions}.get(spec.precision, lambda: True)
-    return spec if able() else as_fp32(spec)
+    """The spec itself, or its fp32 form where it needs a GPU and this machine has none."""
+    return as_fp32(spec) if spec.precision == "fp16" and not torch.cuda.is_available() else spec
 
 
 def open_graph(path: Path) -> "onnxruntime.InferenceSession":

@@ -1,4 +1,8 @@
-"""int8 graphs for ONNX Runtime."""
+"""int8 graphs for ONNX Runtime.
+
+Weights keep to 7 bits. x86 without VNNI adds pairs of products in 16 bits, which full bytes overflow, and a model's
+features must be right on whichever machine it is copied to.
+"""
 
 import json
 import logging
@@ -69,13 +73,16 @@ def write_int8_graph(
                 None if isinstance(scales, dict) else _Pictures(scales or []),
                 quant_format=quantization.QuantFormat.QOperator,
                 per_channel=True,
+                reduce_range=True,
                 activation_type=quantization.QuantType.QUInt8,
                 calibration_cache_path=ranges,
             )
         elif method == "dynamic":
             # The second layer of each MLP reads the largest outliers, and stays in fp32.
             fragile = [node.name for node in onnx.load(plain).graph.node if "/fc2/" in node.name]
-            quantization.quantize_dynamic(plain, int8, ["MatMul"], per_channel=True, nodes_to_exclude=fragile)
+            quantization.quantize_dynamic(
+                plain, int8, ["MatMul"], per_channel=True, reduce_range=True, nodes_to_exclude=fragile
+            )
         else:
             from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 

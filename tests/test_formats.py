@@ -1,0 +1,49 @@
+"""What a release stored opens, whole, in every later one."""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+from driving import cli_json, contents
+
+import vqg
+from vqg.storage.feature_files import FeatureFile
+from vqg.storage.parquet import read_rows
+from vqg.storage.workspace import FORMAT, Workspace
+from vqg.tasks.catalogue import find_model
+from vqg_models import model_card
+
+ARCHIVES = sorted((Path(__file__).parent / "formats").glob("*.tar.xz"))
+
+
+@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
+def stored(request, tmp_path):
+    with tarfile.open(request.param) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return Workspace(tmp_path / "workspace").require()
+
+
+def test_the_current_format_has_a_small_archive():
+    assert model_card.FORMAT == FORMAT
+    assert f"{FORMAT}.tar.xz" in [path.name for path in ARCHIVES if path.stat().st_size < 1_000_000]
+
+
+def test_every_artifact_is_whole_and_readable(stored):
+    assert set(contents(stored)) == {
+        path.parent.relative_to(stored.root / "store").as_posix() for path in stored.root.rglob("manifest.json")
+    }
+    (merged,) = stored.store.all("merge")
+    (features,) = stored.root.rglob("features.h5")
+    ids = [row["sha256"] for row in read_rows(merged / "images.parquet")]
+    assert FeatureFile(features).read("vector", ids).any(1).all()
+    rows = cli_json("compare", "--dataset", "vqa", "--against", "vae:greedy", "-w", stored.root)
+    assert {row["model"] for row in rows if not row["control"]} == {"vae", "best", "mdn-joint"}
+
+
+def test_each_model_still_asks_what_it_did(stored, tmp_path):
+    for model, questions in json.loads((tmp_path / "answers.json").read_text()).items():
+        folder = shutil.copytree(find_model(stored, model), tmp_path / model)
+        assert vqg.load(folder).ask(tmp_path / "picture.jpg", sampler="greedy")[0]["questions"] == questions
+        assert len(vqg.load(folder).ask(tmp_path / "picture.jpg", n=2)[0]["questions"]) == 2
