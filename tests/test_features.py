@@ -15,7 +15,6 @@ from vqg_models.vision.pictures import square_pixels
 from vqg_models.vision.spec import EncoderSpec
 
 
-
 def vectors(encoder, paths):
     return np.stack([result.vector for result in encoder.encode(paths, Image.open)])
 

@@ -91,5 +91,12 @@ RECIPES = {
 
 # Writes the captions that caption-reading models get where a photograph has none.
 CAPTIONER = Recipe(
-    "grounded", hidden=256, dropout=0.3, styled=False, learning_rate=4e-3, weight_decay=0.1, halve_every=3, averaging=1.0
+    "grounded",
+    hidden=256,
+    dropout=0.3,
+    styled=False,
+    learning_rate=4e-3,
+    weight_decay=0.1,
+    halve_every=3,
+    averaging=1.0,
 )

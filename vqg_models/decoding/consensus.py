@@ -72,12 +72,16 @@ class Pool:
         self.idf = rarity.of(distinct)[column]
         self.lengths = np.bincount(rows[orders == 0], minlength=len(self.words))
 
-    def _similarity(self, orders: int, floor: float) -> np.ndarray:
-        """[C, C]: the cosine of tf-idf vectors, averaged over n-gram orders, as in CIDEr."""
+    def _vectors(self, orders: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Sparse tf-idf rows, whose products are cosines averaged over the n-gram orders, as in CIDEr."""
         kept = self.orders < orders
-        rows, column, values = self.rows[kept], self.column[kept], self.idf[kept] + floor
+        rows, values = self.rows[kept], self.idf[kept] + IDF_FLOOR
         group = rows * orders + self.orders[kept]
-        values = values / np.sqrt(np.bincount(group, values**2) * orders)[group]
+        return rows, self.column[kept], values / np.sqrt(np.bincount(group, values**2) * orders)[group]
+
+    def _similarity(self, orders: int) -> np.ndarray:
+        """[C, C]"""
+        rows, column, values = self._vectors(orders)
         shared = np.bincount(column) > 1  # Only these can join two candidates.
         matrix = np.zeros((len(self.words), int(shared.sum())), np.float32)
         matrix[rows[shared[column]], (np.cumsum(shared) - 1)[column[shared[column]]]] = values[shared[column]]
@@ -87,10 +91,7 @@ class Pool:
 
     def agreement(self, orders: int = ORDERS) -> np.ndarray:
         """[C]: each candidate's expected CIDEr, were the pool its references. Linear in the pool's size."""
-        kept = self.orders < orders
-        rows, column, values = self.rows[kept], self.column[kept], self.idf[kept] + IDF_FLOOR
-        group = rows * orders + self.orders[kept]
-        values = values / np.sqrt(np.bincount(group, values**2) * orders)[group]
+        rows, column, values = self._vectors(orders)
         expected = np.bincount(column, values * self.weights[rows])
         score = np.bincount(rows, values * expected[column], len(self.words))
         gap = self.lengths[:, None] - np.arange(self.lengths.max() + 1)
@@ -103,7 +104,7 @@ class Pool:
             return self.words[:0]
         chosen = [int(np.where(self.usable, self.agreement(), -1).argmax())]
         if count > 1:
-            similarity = self._similarity(2, 1.0)
+            similarity = self._similarity(2)
             covered, free = similarity[chosen[0]].copy(), self.usable.copy()
             free[chosen] = False
             while len(chosen) < count and free.any():

@@ -104,7 +104,9 @@ class Stepper:
             logits = self.output(hidden)
         else:
             owners, sizes = (part.tolist() for part in state.photograph.unique_consecutive(return_counts=True))
-            logits = torch.cat([state.outputs[one](rows) for one, rows in zip(owners, hidden.split(sizes), strict=True)])
+            logits = torch.cat(
+                [state.outputs[one](rows) for one, rows in zip(owners, hidden.split(sizes), strict=True)]
+            )
         if not may_end:
             logits[:, END if state.words is None else 0] = NEVER
         return logits

@@ -193,7 +193,9 @@ class Writer:
         sources: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in cues.image]
         if model.network:
             count = max(CANDIDATES, EXPLORE_DRAWS * sampler.count)
-            samples = self._candidates(cues, request, count, temperature=TEMPERATURE + 0.4 * widen, min_p=MIN_P / 10**widen)
+            samples = self._candidates(
+                cues, request, count, temperature=TEMPERATURE + 0.4 * widen, min_p=MIN_P / 10**widen
+            )
             for pool, words in zip(sources, samples, strict=True):
                 pool.append((words, np.full(count, (1 - NEIGHBOUR_SHARE) / count)))
         if model.bank:
