@@ -18,6 +18,10 @@ SETTINGS = (
 )
 
 
+def anonymous(member):
+    return member.replace(uid=0, gid=0, uname="", gname="")
+
+
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         data, workspace = Path(scratch, "data"), Workspace(Path(scratch, "workspace"))
@@ -32,9 +36,9 @@ def main():
         target = FORMATS / f"{json.loads(workspace.marker.read_bytes())['format']}.tar.xz"
         FORMATS.mkdir(exist_ok=True)
         with tarfile.open(target, "x:xz") as archive:
-            archive.add(picture, "picture.jpg")
+            archive.add(picture, "picture.jpg", filter=anonymous)
             for path in (Path(scratch, "answers.json"), workspace.marker, workspace.root / "store"):
-                archive.add(path, path.relative_to(scratch))
+                archive.add(path, path.relative_to(scratch), filter=anonymous)
     print(target)
 
 
