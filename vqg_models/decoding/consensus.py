@@ -1,5 +1,6 @@
 """Chooses among one photograph's candidate questions by how well each agrees with the rest (minimum Bayes risk)."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,8 +16,7 @@ IDF_CAP = 5.5  # An evaluation set of a few hundred photographs can weigh no n-g
 IDF_FLOOR = 1.0
 SIGMA = 6.0
 REDUNDANCY = 0.1
-EXPLORE_SHARPNESS = 1.0
-EXPLORE_KEEP = 0.55
+EXPLORE_KEEP = 0.41
 
 
 def ngrams(words: np.ndarray, orders: int = ORDERS) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -89,9 +89,9 @@ class Pool:
         np.fill_diagonal(similarity, np.minimum(self.lengths, orders) / orders)
         return similarity
 
-    def agreement(self, orders: int = ORDERS) -> np.ndarray:
+    def agreement(self) -> np.ndarray:
         """[C]: each candidate's expected CIDEr, were the pool its references. Linear in the pool's size."""
-        rows, column, values = self._vectors(orders)
+        rows, column, values = self._vectors(ORDERS)
         expected = np.bincount(column, values * self.weights[rows])
         score = np.bincount(rows, values * expected[column], len(self.words))
         gap = self.lengths[:, None] - np.arange(self.lengths.max() + 1)
@@ -114,17 +114,15 @@ class Pool:
                 covered = np.minimum(np.maximum(covered, similarity[chosen[-1]]), 1)
         return self.words[chosen]
 
-    def explore(self, uniforms: np.ndarray) -> np.ndarray:
-        """One draw for each of `uniforms`, from the candidates that agree best, weighted by their agreement."""
+    def explore(self, count: int) -> np.ndarray:
+        """The candidates that agree best, in turn and then round again, since the rest are where the nonsense lies."""
         if not self.usable.any():
             return self.words[:0]
-        agreement = np.where(self.usable, self.agreement(2) + 1e-9, 0)
-        best = np.argsort(-agreement, kind="stable")[: max(1, round(EXPLORE_KEEP * len(uniforms)))]
-        cumulative = np.cumsum(agreement[best] ** EXPLORE_SHARPNESS)
-        return self.words[best[np.searchsorted(cumulative, uniforms * cumulative[-1])]]
+        ranked = np.argsort(-self.agreement(), kind="stable")
+        return self.words[np.resize(ranked[self.usable[ranked]][: math.ceil(EXPLORE_KEEP * count)], count)]
 
 
 def _repeats(words: list[int], rarity: Rarity) -> bool:
     """A stutter, or a telling word used twice, as in "is the dog a dog"."""
     twice = np.array([word for word in set(words) if words.count(word) > 1], np.uint64)
-    return stutters(words) or bool((rarity.of(twice) > 1.5).any())
+    return stutters(words) or bool((rarity.of(twice) > 1).any())

@@ -26,12 +26,12 @@ ROWS = 2048  # Decoded together, over as many photographs as that takes.
 SCOUTS = 8
 SUITED_WORDS = 768
 CANDIDATES = 256
-TEMPERATURE = 0.95
+TEMPERATURE = 1.1
 MIN_P = 0.02
-NEIGHBOURS = 30
+NEIGHBOURS = 60
 NEIGHBOUR_SHARE = 0.3
 NEARNESS = 10.0
-EXPLORE_DRAWS = 2
+EXPLORE_DRAWS = 4
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,10 @@ def _images(cues: Cues) -> np.ndarray:
     return cues.image.numpy()
 
 
-def _randomness(images: np.ndarray, request: Request, purpose: int = 0) -> list[np.random.Generator]:
+def _randomness(images: np.ndarray, request: Request) -> list[np.random.Generator]:
     """A generator for each photograph, seeded by its features, so that its name and place do not matter."""
     digests = (hashlib.sha256(vector.tobytes()).digest() for vector in images)
-    return [np.random.default_rng([request.seed, purpose, int.from_bytes(digest[:16])]) for digest in digests]
+    return [np.random.default_rng([request.seed, int.from_bytes(digest[:16])]) for digest in digests]
 
 
 def _uniforms(cues: Cues, request: Request, count: int) -> Tensor:
@@ -207,15 +207,12 @@ class Writer:
                 weights = (near * NEARNESS).softmax(0).numpy() * NEIGHBOUR_SHARE
                 pool.append((found.numpy()[fitting], weights[fitting]))
         chosen = []
-        for row, (parts, random) in enumerate(zip(sources, _randomness(_images(cues), request, 1), strict=True)):
+        for row, parts in enumerate(sources):
             width = max(words.shape[1] for words, _ in parts)
             words = np.concatenate([np.pad(words, ((0, 0), (0, width - words.shape[1]))) for words, _ in parts])
             if len(words):
                 candidates = Pool(words, np.concatenate([weights for _, weights in parts]), model.rarity[style])
-                explores = sampler.kind == "explore"
-                words = (
-                    candidates.explore(random.random(sampler.count)) if explores else candidates.diverse(sampler.count)
-                )
+                words = (candidates.explore if sampler.kind == "explore" else candidates.diverse)(sampler.count)
             if len(words) < sampler.count and widen < 3:  # Too sure of itself, or the prefix is rare.
                 (words,) = self._choose(cues[row : row + 1], request, widen + 1)
             chosen.append(words)
