@@ -51,7 +51,9 @@ def main() -> None:
         lambda _: len(list(encoder.encode(paths, lambda path: decode(read_file(path))))),
         lambda _: len(questioner.ask(paths)),
     )
-    print(f"Python ask, {len(paths)} photographs: {asking:.1f}/s, {asking / features:.0%} of features' {features:.1f}/s")
+    print(
+        f"Python ask, {len(paths)} photographs: {asking:.1f}/s, {asking / features:.0%} of features' {features:.1f}/s"
+    )
     with tempfile.TemporaryDirectory() as scratch:
         (whole,) = _seconds([*ask, *paths, "--out", Path(scratch, "questions.parquet")])
     print(f"vqg ask, {len(paths)} photographs: {whole:.1f} s, or {(len(paths) - 1) / (whole - one):.1f}/s once started")

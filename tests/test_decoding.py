@@ -8,7 +8,7 @@ from tiny import tiny_model, tiny_photographs
 
 from vqg_models.batches import Cues
 from vqg_models.decoding import search
-from vqg_models.decoding.consensus import Pool, Rarity
+from vqg_models.decoding.consensus import Attested, Pool, Rarity
 from vqg_models.decoding.samplers import parse_sampler
 from vqg_models.decoding.stepper import Stepper
 from vqg_models.decoding.writer import Request, Writer
@@ -184,11 +184,21 @@ def test_consensus_is_central_and_a_set_is_not_one_question_reworded():
         [30, 30, 12],
     ]
     words = np.array([[*sentence, END, *[PAD] * (4 - len(sentence))] for sentence in sentences], np.int32)
-    pool = Pool(words, np.ones(len(words)), Rarity(np.zeros(0, np.uint64), np.zeros(0)))
+    pool = Pool(words, np.ones(len(words)), Rarity(np.zeros(0, np.uint64), np.zeros(0)), None)
     chosen = pool.diverse(9)
     assert chosen[0].tolist() == [10, 11, 12, 13, END]
     assert chosen[1, 0] == 20
     assert len(chosen) == 6  # Never the one that stutters.
+
+
+def test_a_close_call_goes_to_what_somebody_wrote_and_to_a_telling_word():
+    words = np.array([[10, 11, END], [12, 13, END]], np.int32)
+    weights, no_rarity = np.array([1.1, 1.0]), Rarity(np.zeros(0, np.uint64), np.zeros(0))
+    written = Attested(np.array([[13, 12, END, PAD, PAD], [12, 13, END, PAD, PAD]], np.int32))
+    vague = Rarity(np.array([10, 11], np.uint64), np.array([0.1, 0.1]))
+    assert Pool(words, weights, no_rarity, None).diverse(1)[0, 0] == 10
+    assert Pool(words, weights, no_rarity, written).diverse(1)[0, 0] == 12
+    assert Pool(words, weights, vague, None).diverse(1)[0, 0] == 12
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,8 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 IDF_CAP = 5.5  # An evaluation set of a few hundred photographs can weigh no n-gram above this.
 IDF_FLOOR = 1.0
 SIGMA = 6.0
-REDUNDANCY = 0.1
+UNATTESTED = 0.75  # The merit of a sentence that nobody wrote: most nonsense is among those.
+TELLING_IDF = 2.0  # A question without a word this rare loses merit, since it would suit any photograph.
 EXPLORE_KEEP = 0.41
 
 
@@ -31,6 +32,22 @@ def ngrams(words: np.ndarray, orders: int = ORDERS) -> tuple[np.ndarray, np.ndar
         parts.append((rows, np.full(len(rows), order), code[rows, columns]))
     rows, order_of, codes = (np.concatenate(column) for column in zip(*parts, strict=True))
     return rows, order_of, codes
+
+
+class Attested:
+    """Tells which sentences [S, T] are among the given ones, by a 64-bit code that ignores the padding."""
+
+    def __init__(self, words: np.ndarray) -> None:
+        self.codes = np.sort(self._codes(words))
+
+    @staticmethod
+    def _codes(words: np.ndarray) -> np.ndarray:
+        powers = np.full(words.shape[1], _MIX).cumprod()
+        return np.einsum("st,t->s", words, powers, dtype=np.uint64, casting="unsafe")
+
+    def __call__(self, words: np.ndarray) -> np.ndarray:
+        codes = self._codes(words)
+        return self.codes.take(np.searchsorted(self.codes, codes), mode="clip") == codes
 
 
 @dataclass(frozen=True)
@@ -58,7 +75,7 @@ class Rarity:
 class Pool:
     """Distinct candidates [C, T], each with its weight as a guess at what people would ask."""
 
-    def __init__(self, words: np.ndarray, weights: np.ndarray, rarity: Rarity) -> None:
+    def __init__(self, words: np.ndarray, weights: np.ndarray, rarity: Rarity, attested: Attested | None) -> None:
         words = np.ascontiguousarray(words[:, : int((words != 0).sum(1).max())])
         _, first, which = np.unique(words.view(f"V{words.strides[0]}")[:, 0], return_index=True, return_inverse=True)
         self.words, self.weights = words[first], np.bincount(which, weights / weights.sum()).astype(np.float32)
@@ -71,6 +88,9 @@ class Pool:
         self.rows, self.orders, self.column = rows, orders, column
         self.idf = rarity.of(distinct)[column]
         self.lengths = np.bincount(rows[orders == 0], minlength=len(self.words))
+        rarest = np.zeros(len(self.words), np.float32)
+        np.maximum.at(rarest, rows[orders == 0], self.idf[orders == 0].clip(max=TELLING_IDF))
+        self.merit = (rarest + IDF_FLOOR) * (np.where(attested(self.words), 1, UNATTESTED) if attested else 1)
 
     def _vectors(self, orders: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Sparse tf-idf rows, whose products are cosines averaged over the n-gram orders, as in CIDEr."""
@@ -102,14 +122,14 @@ class Pool:
         uncovered in the pool, less a charge for resembling one already chosen."""
         if not self.usable.any():
             return self.words[:0]
-        chosen = [int(np.where(self.usable, self.agreement(), -1).argmax())]
+        chosen = [int(np.where(self.usable, self.agreement() * self.merit, -1).argmax())]
         if count > 1:
             similarity = self._similarity(2)
             covered, free = similarity[chosen[0]].copy(), self.usable.copy()
             free[chosen] = False
             while len(chosen) < count and free.any():
-                gain = (np.maximum(similarity - covered, 0) * self.weights).sum(1)
-                chosen.append(int(np.where(free, gain * (1 - covered) ** REDUNDANCY, -1).argmax()))
+                gain = (np.maximum(similarity - covered, 0) * self.weights).sum(1) * self.merit
+                chosen.append(int(np.where(free, gain * (1 - covered), -1).argmax()))
                 free[chosen[-1]] = False
                 covered = np.minimum(np.maximum(covered, similarity[chosen[-1]]), 1)
         return self.words[chosen]

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from vqg_models.batches import Cues
 from vqg_models.decoding import search
-from vqg_models.decoding.consensus import Pool
+from vqg_models.decoding.consensus import Attested, Pool
 from vqg_models.decoding.samplers import Sampler, parse_sampler
 from vqg_models.decoding.stepper import State, Stepper
 from vqg_models.errors import VqgError
@@ -83,6 +83,10 @@ class Writer:
     def captioner(self) -> "Writer":
         assert self.model.captioner is not None
         return Writer(self.model.captioner)
+
+    @cached_property
+    def attested(self) -> Attested | None:
+        return Attested(self.model.bank.words.numpy()) if self.model.bank else None
 
     def check(self, request: Request) -> None:
         model = self.model
@@ -211,7 +215,8 @@ class Writer:
             width = max(words.shape[1] for words, _ in parts)
             words = np.concatenate([np.pad(words, ((0, 0), (0, width - words.shape[1]))) for words, _ in parts])
             if len(words):
-                candidates = Pool(words, np.concatenate([weights for _, weights in parts]), model.rarity[style])
+                weights = np.concatenate([weights for _, weights in parts])
+                candidates = Pool(words, weights, model.rarity[style], self.attested)
                 words = (candidates.explore if sampler.kind == "explore" else candidates.diverse)(sampler.count)
             if len(words) < sampler.count and widen < 3:  # Too sure of itself, or the prefix is rare.
                 (words,) = self._choose(cues[row : row + 1], request, widen + 1)
