@@ -54,7 +54,7 @@ _MDN = Recipe(
     averaging=0.5,
     batch_size=100,
     by_photograph=True,
-    gamma=0.01,
+    gamma=0.001,
 )
 
 RECIPES = {
