@@ -54,12 +54,19 @@ def select(results: Sequence[Result], **wanted: Sequence[str] | None) -> list[Re
         if missing := next((value for value in values or () if value not in known), None):
             raise unknown(name, missing, known)
     kept = [all(not values or result[name] in values for name, values in wanted.items()) for result in results]
-    tables = {result.table[:2] for result, keep in zip(results, kept, strict=True) if keep}
+    homes = _homes(results)
+    tables = {home for home, keep in zip(homes, kept, strict=True) if keep}
     return [
         result
-        for result, keep in zip(results, kept, strict=True)
-        if keep or (not result["sampler"] and result.table[:2] in tables)
+        for result, home, keep in zip(results, homes, kept, strict=True)
+        if keep or (not result["sampler"] and home in tables)
     ]
+
+
+def _homes(results: Sequence[Result]) -> list[tuple[str, str, str]]:
+    """Each result's table. A human is scored against one reference fewer, but belongs with the rest."""
+    home = {(one.scored.address, *one.table[:2]): one.table for one in results if one["control"] == "constant"}
+    return [home.get((result.scored.address, *result.table[:2]), result.table) for result in results]
 
 
 def against(results: Sequence[Result], everything: Sequence[Result], baseline: str) -> list[Result]:
@@ -110,11 +117,9 @@ def tables(results: Sequence[Result], metrics: Sequence[str] = DEFAULT_METRICS) 
     for metric in metrics:
         if metric not in METRICS:
             raise unknown("metric", metric, METRICS)
-    # A human is scored against one reference fewer, but belongs with the rest.
-    home = {(one.scored.address, *one.table[:2]): one.table for one in results if one["control"] == "constant"}
     grouped: dict[tuple[str, str, str], list[Result]] = {}
-    for result in results:
-        grouped.setdefault(home.get((result.scored.address, *result.table[:2]), result.table), []).append(result)
+    for result, home in zip(results, _homes(results), strict=True):
+        grouped.setdefault(home, []).append(result)
     return [_table(grouped[key], metrics) for key in sorted(grouped, key=lambda key: (key[1], key[0]))]
 
 

@@ -27,7 +27,7 @@ def main():
         data, workspace = Path(scratch, "data"), Workspace(Path(scratch, "workspace"))
         write_release(data, 60)
         run_here(workspace, data, *SETTINGS, until="score")
-        picture = min(data.glob("coco/val2014/*"))
+        picture = min(data.glob("coco/train2014/*"))
         answers = {
             model: vqg.load(workspace.root, model).ask(picture, sampler="greedy")[0]["questions"]
             for model in ("vae", "best", "mdn-joint")
