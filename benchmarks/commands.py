@@ -27,7 +27,7 @@ def _seconds(*commands: list[object]) -> list[float]:
         subprocess.run([sys.executable, *map(str, command)], check=True, capture_output=True)
         return 1
 
-    return [1 / rate for rate in rates(*(lambda _, one=one: start(one) for one in commands))]  # type: ignore[misc]
+    return [1 / rate for rate in rates(*(lambda _, one=one: start(one) for one in commands))]
 
 
 def main() -> None:

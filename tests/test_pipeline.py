@@ -119,6 +119,7 @@ def test_compare_filters_sorts_pairs_and_exports(trained):
     rows = cli_json(*options, "--sort", "cider", "--against", "retrieval")
     assert [row["cider"] for row in rows] == sorted((row["cider"] for row in rows), reverse=True)
     assert {row["sampler"] for row in rows} == {"consensus", None}
+    assert {row["model"] for row in rows if not row["sampler"]} == {"constant", "random", "human"}
     cider = {row["model"]: row for row in rows if not row["control"]}
     difference, low, high = cider["best"]["differences"]["cider"]
     assert low <= difference == pytest.approx(cider["best"]["cider"] - cider["retrieval"]["cider"])

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from vqg_models.bank import Bank
@@ -71,7 +71,7 @@ class Model:
         for style, rarity in self.rarity.items():
             parts[style] = {"codes": torch.from_numpy(rarity.codes.view(np.int64)), "idf": torch.from_numpy(rarity.idf)}
         tensors = {f"{part}/{name}": one.cpu().clone() for part, state in parts.items() for name, one in state.items()}
-        save_file(tensors, folder / WEIGHTS)
+        (folder / WEIGHTS).write_bytes(save(tensors))  # save_file would make it readable by its owner alone.
         if self.captioner:
             self.captioner.save(folder / CAPTIONER)
 
