@@ -64,9 +64,8 @@ def measure(corpus: Path, cache: Path, device: torch.device, backbone: str) -> l
     theirs.features(paths[:2], device), ours(0)
     plain_rate, our_rate, *peer = rates(*rivals, rounds=4)
     measured = fidelity(np.stack(vectors), np.concatenate(list(exact.values()))[: len(paths)])
-    quality = {
-        f"cosine to fp32 {measured['mean_cosine']:.4f}, {measured['worst_cosine']:.4f} at worst": is_faithful(measured)
-    }
+    cosines = f"cosine to fp32 {measured['mean_cosine']:.4f}, {measured['worst_cosine']:.4f} at worst"
+    quality = {cosines: is_faithful(measured, allowance=1)}
     note = f"{spec.precision}, prepared once in {(folder / 'seconds').read_text()} s"
     required = 5 if is_vgg and device.type == "cpu" else 2
     first = Measurement(

@@ -130,7 +130,7 @@ def test_a_full_disk_loses_nothing(scenes, small, tmp_path):
         subprocess.run(["umount", "--lazy", disk], check=True)
 
 
-@pytest.mark.parametrize("target", ["vqg.storage.feature_files.write_features", "vqg_models.model.save_file"])
+@pytest.mark.parametrize("target", ["vqg.storage.feature_files.write_features", "vqg_models.model.save"])
 def test_a_failed_write_commits_nothing(scenes, small, tmp_path, monkeypatch, target):
     def full(*_):
         raise OSError(28, "No space left on device")

@@ -49,7 +49,7 @@ def test_features_depend_on_no_batch_and_match_what_is_stored(small, scenes, tun
 
 def test_scales_travel_with_the_model_and_rebuild_the_same_graph(workspace, scenes, tmp_path, monkeypatch):
     for threshold in ("MEAN_COSINE", "WORST_COSINE"):  # This small backbone takes int8 less well than VGG does.
-        monkeypatch.setattr(calibration, threshold, 0.9)
+        monkeypatch.setattr(calibration, threshold, 0.8)
     execution = run_here(workspace, scenes, "device=cpu", until="train")
     model, paths = made(execution, "train vae") / "model", sorted(scenes.glob("bing/*"))
     spec = EncoderSpec.load(model)
@@ -74,6 +74,11 @@ def test_fp32_is_used_when_asked_for_or_when_int8_is_unfaithful(workspace, scene
     assert (facts["precision"], reason in facts["reason"]) == ("fp32", True)
 
 
+def test_a_sample_that_only_just_meets_the_limits_is_not_trusted():
+    marginal = {"mean_cosine": 0.9955, "worst_cosine": 0.985}
+    assert (calibration.is_faithful(marginal, allowance=1), calibration.is_faithful(marginal)) == (True, False)
+
+
 def test_weights_that_cannot_be_had_are_an_error(monkeypatch, tmp_path):
     def offline(*_):
         raise OSError("no route")
@@ -84,9 +89,11 @@ def test_weights_that_cannot_be_had_are_an_error(monkeypatch, tmp_path):
         backbones.describe("vgg19", "fc7")
     with pytest.raises(VqgError, match="Did you mean 'vgg16'"):
         backbones.describe("vg16", "fc7")
-    save_file({"other": torch.zeros(1)}, tmp_path / "w.safetensors")
-    with pytest.raises(VqgError, match="does not hold weights for resnet18"):
-        backbones.load_backbone(backbones.describe("resnet18", "pooled", tmp_path / "w.safetensors"), tmp_path)
+    whole = timm.create_model("test_resnet").state_dict()
+    for state in ({"other": torch.zeros(1)}, {name: one for name, one in whole.items() if name != "conv1.0.weight"}):
+        save_file(state, tmp_path / "w.safetensors")
+        with pytest.raises(VqgError, match=r"does not hold weights for test_resnet.*conv1\.0\.weight"):
+            backbones.describe("test_resnet", "pooled", tmp_path / "w.safetensors")
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -164,7 +164,7 @@ def test_training_stops_early_keeps_the_best_and_halves_the_rate():
     history = trainer.fit(train, val, None, lambda *_: None)
     losses = [epoch["val_loss"] for epoch in history]
     assert losses.index(min(losses)) == len(losses) - 3 < model.recipe.epochs - 3
-    assert trainer.validate(val)["val_loss"] == min(losses)
+    assert Trainer(model.network, model.recipe, photographs, 0, CPU).validate(val)["val_loss"] == min(losses)
     assert [epoch["learning_rate"] for epoch in history[:3]] == [0.05, 0.05, 0.025]
 
 

@@ -84,11 +84,13 @@ def _sha256(path: Path) -> str:
 def describe(backbone: str, layer: str, weights: Path | None = None) -> EncoderSpec:
     """The fp32 spec of a backbone."""
     name = ALIASES.get(backbone, backbone)
-    size = _configuration(name).input_size[-1]
+    size = 224 if "dinov2" in name else _configuration(name).input_size[-1]
+    if weights:
+        _check_complete(name, size, weights)
     return EncoderSpec(
         name,
         resolve_layer(name, layer),
-        224 if "dinov2" in name else size,
+        size,
         _sha256(weights or published_weights(name)),
         weights.name if weights else None,
     )
@@ -99,17 +101,22 @@ def load_backbone(spec: EncoderSpec, folder: Path) -> Backbone:
     weights = folder / spec.weights_file if spec.weights_file else published_weights(spec.backbone)
     if _sha256(weights) != spec.weights_sha256:
         raise VqgError(f"{weights} is not the file that these features were made with. Delete it to download it again.")
-    configuration = _configuration(spec.backbone)
-    resized = {"img_size": spec.size} if spec.size != configuration.input_size[-1] else {}
+    configuration, net = _configuration(spec.backbone), _network(spec.backbone, spec.size, weights)
+    return Backbone(net, spec.layer, configuration.mean, configuration.std).eval().requires_grad_(False)
+
+
+def _network(name: str, size: int, weights: Path) -> nn.Module:
+    resized = {"img_size": size} if size != _configuration(name).input_size[-1] else {}
+    overlay = {"file": str(weights), "custom_load": False}
     try:
-        net = timm.create_model(
-            spec.backbone,
-            pretrained=True,
-            num_classes=0,
-            pretrained_cfg_overlay={"file": str(weights), "custom_load": False},
-            **resized,
-        )
+        return timm.create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay, **resized)
     except Exception as error:  # Each file format fails in its own way.
         cause = " ".join(str(error).split())[:200]
-        raise VqgError(f"The weights file does not hold weights for {spec.backbone}: {cause}") from error
-    return Backbone(net, spec.layer, configuration.mean, configuration.std).eval().requires_grad_(False)
+        raise VqgError(f"The weights file does not hold weights for {name}: {cause}") from error
+
+
+def _check_complete(name: str, size: int, weights: Path) -> None:
+    """timm leaves a layer random if the file lacks it. Such a layer differs between two loads."""
+    one, other = (_network(name, size, weights).state_dict() for _ in range(2))
+    if lacking := [layer for layer in one if not torch.equal(one[layer], other[layer])]:
+        raise VqgError(f"The weights file does not hold weights for {name}: it lacks {', '.join(lacking[:3])}.")
