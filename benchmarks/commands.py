@@ -13,7 +13,7 @@ from vqg_models.vision.backbones import published_weights
 from vqg_models.vision.folders import pictures_in
 from vqg_models.vision.pictures import decode, read_file
 
-FOLDER = 640
+FOLDER = 320
 BARE = """
 import sys, timm, torch
 net = timm.create_model(sys.argv[1], pretrained=True, num_classes=0, pretrained_cfg_overlay={"file": sys.argv[2]})

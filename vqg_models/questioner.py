@@ -13,7 +13,7 @@ from PIL import Image
 
 from vqg_models.decoding.samplers import MAX_BEAMS, parse_sampler
 from vqg_models.decoding.writer import Request, Writer
-from vqg_models.devices import choose_device
+from vqg_models.devices import choose_device, half_the_threads
 from vqg_models.errors import VqgError, unknown
 from vqg_models.model import Model
 from vqg_models.streams import chunks
@@ -106,7 +106,8 @@ class Questioner:
         for batch in chunks(zip(pictures, zip(*encoded, strict=True), strict=True), BATCH):
             good = [results for _, results in batch if not any(isinstance(one, PictureError) for one in results)]
             captions = list(repeat(tokenize(caption or ""), len(good)))
-            written = iter(self.writer.write(self.cues(good), request, captions) if good else ())
+            with half_the_threads():
+                written = iter(self.writer.write(self.cues(good), request, captions) if good else ())
             for picture, results in batch:
                 name = str(picture) if isinstance(picture, Path) else None
                 if error := next((one for one in results if isinstance(one, PictureError)), None):

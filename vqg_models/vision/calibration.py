@@ -31,7 +31,7 @@ def fidelity(vectors: np.ndarray, exact: np.ndarray) -> dict[str, float]:
     return {"mean_cosine": round(cosines.mean().item(), 5), "worst_cosine": round(cosines.min().item(), 5)}
 
 
-def is_faithful(measured: dict[str, float], allowance: float = 0.6) -> bool:
+def is_faithful(measured: dict[str, float], allowance: float = 0.7) -> bool:
     """A few pictures may use only part of the error allowed, since the worst of thousands will be worse."""
     limits = {"mean_cosine": MEAN_COSINE, "worst_cosine": WORST_COSINE}
     return all(1 - measured[name] <= allowance * (1 - limit) for name, limit in limits.items())

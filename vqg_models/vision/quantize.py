@@ -6,6 +6,7 @@ features must be right on whichever machine it is copied to.
 
 import json
 import logging
+import re
 import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
@@ -78,8 +79,8 @@ def write_int8_graph(
                 calibration_cache_path=ranges,
             )
         elif method == "dynamic":
-            # The second layer of each MLP reads the largest outliers, and stays in fp32.
-            fragile = [node.name for node in onnx.load(plain).graph.node if "/fc2/" in node.name]
+            # The second layer of each MLP reads the largest outliers, and errors in the first block grow most.
+            fragile = [node.name for node in onnx.load(plain).graph.node if re.search(r"/(fc2|blocks.0)/", node.name)]
             quantization.quantize_dynamic(
                 plain, int8, ["MatMul"], per_channel=True, reduce_range=True, nodes_to_exclude=fragile
             )
