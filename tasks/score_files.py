@@ -50,6 +50,10 @@ def score_files(candidates: Path, references: Path, training: list[Path], meteor
     if with_meteor:
         ALIGNER.start()
     ours = read_questions(candidates)
+    if len(silent := [image for image, texts in ours.items() if not texts]) == len(ours):
+        raise VqgError(f"Every question in {candidates} is empty.")
+    if silent:
+        log.warning("%s images have an empty question, and score 0, such as %s.", f"{len(silent):,}", silent[0])
     theirs = {
         image: worded
         for image, texts in read_questions(references).items()

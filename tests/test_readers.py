@@ -116,6 +116,16 @@ def test_candidates_without_references_are_refused(tmp_path):
         vqg.score(tmp_path / "a.csv", tmp_path / "b.csv", meteor=False)
 
 
+def test_empty_candidates_are_never_scored_in_silence(tmp_path, caplog):
+    (tmp_path / "theirs.csv").write_text(CLEAN, encoding="utf-8")
+    (tmp_path / "ours.csv").write_text("image_id,question\n1,\n2,Why?\n")
+    assert vqg.score(tmp_path / "ours.csv", tmp_path / "theirs.csv", meteor=False)["rouge_l"] == pytest.approx(50)
+    assert "1 images have an empty question" in caplog.text
+    (tmp_path / "ours.csv").write_text("image_id,question\n1,\n2,\n")
+    with pytest.raises(VqgError, match="Every question"):
+        vqg.score(tmp_path / "ours.csv", tmp_path / "theirs.csv", meteor=False)
+
+
 def test_a_file_builds_on_a_preset_and_overrides_win(tmp_path):
     (tmp_path / "mine.yaml").write_text("preset: mdn\ndata: {path: here}\ntrain.epochs: 3\ntrain: {hidden: 64}\n")
     config = load_config(str(tmp_path / "mine.yaml"), ["train.epochs=5", "seeds=[1, 2]", "train.learning_rate=1e-4"])

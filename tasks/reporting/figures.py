@@ -26,7 +26,7 @@ OTHER_COLOUR = "#9aa3b2"
 def _figure(title: str, x: str, y: str, traces: Sequence[Any], **layout: Any) -> Figure:
     figure = go.Figure(traces, layout={"template": "none", "colorway": COLOURS, "xaxis_title": x, "yaxis_title": y})
     figure.update_layout(
-        margin={"l": 56, "r": 12, "t": 8, "b": 48}, legend={"orientation": "h", "y": -0.22, "yanchor": "top"}
+        margin={"l": 56, "r": 36, "t": 8, "b": 48}, legend={"orientation": "h", "y": -0.22, "yanchor": "top"}
     )
     figure.update_layout(xaxis_zeroline=False, yaxis_zeroline=False, **layout)
     return {"title": title, **figure.to_plotly_json()}
