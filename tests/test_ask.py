@@ -176,6 +176,7 @@ def test_fine_tuning_on_own_data_learns_new_words_and_then_stays_fresh(trained, 
         f"train.init_from={parent}",
         "generate.samplers=greedy",
         "train.epochs=15",
+        "train.halve_every=15",
         "train.learning_rate=0.01",
         "score.min_images=2",
     ]
