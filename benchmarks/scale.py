@@ -59,11 +59,8 @@ def write_data(root: Path, share: float) -> None:
 
 def _stand_in(self: Extractor, order: Any) -> dict[str, np.ndarray]:
     pictures = [self.library.picture(location, sha).convert("L") for sha, location in order[1]]
-    return {
-        "vector": (np.stack([np.resize(np.asarray(picture), FEATURES) for picture in pictures]) / 255).astype(
-            np.float16
-        )
-    }
+    pixels = np.stack([np.resize(np.asarray(picture), FEATURES) for picture in pictures])
+    return {"vector": (pixels / 255).astype(np.float16)}
 
 
 def run_stage(root: Path, stage: str, share: float) -> tuple[float, float]:

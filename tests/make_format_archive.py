@@ -8,7 +8,7 @@ from pathlib import Path
 from driving import run_here
 
 import vqg
-from vqg.storage.workspace import Workspace
+from vqg.storage.workspace import FORMAT, Workspace
 from vqg.tasks.synthetic import write_release
 
 FORMATS = Path(__file__).parent / "formats"
@@ -33,7 +33,7 @@ def main():
             for model in ("vae", "best", "mdn-joint")
         }
         Path(scratch, "answers.json").write_text(json.dumps(answers))
-        target = FORMATS / f"{json.loads(workspace.marker.read_bytes())['format']}.tar.xz"
+        target = FORMATS / f"{FORMAT}.tar.xz"
         FORMATS.mkdir(exist_ok=True)
         with tarfile.open(target, "x:xz") as archive:
             archive.add(picture, "picture.jpg", filter=anonymous)

@@ -49,7 +49,7 @@ def test_features_depend_on_no_batch_and_match_what_is_stored(small, scenes, tun
 
 def test_scales_travel_with_the_model_and_rebuild_the_same_graph(workspace, scenes, tmp_path, monkeypatch):
     for threshold in ("MEAN_COSINE", "WORST_COSINE"):  # This small backbone takes int8 less well than VGG does.
-        monkeypatch.setattr(calibration, threshold, 0.8)
+        monkeypatch.setattr(calibration, threshold, 0.9)
     execution = run_here(workspace, scenes, "device=cpu", until="train")
     model, paths = made(execution, "train vae") / "model", sorted(scenes.glob("bing/*"))
     spec = EncoderSpec.load(model)

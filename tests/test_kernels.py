@@ -67,7 +67,7 @@ def test_the_shortlist_finds_the_exact_best_word():
     torch.manual_seed(0)
     weight, bias, rows = torch.randn(3001, 64) / 8, torch.randn(3001), torch.rand(500, 64) * 2 - 1
     if not Shortlist.suits(weight):
-        pytest.skip("this processor has no int8 dot product")
+        pytest.skip("this build of PyTorch lacks oneDNN or MKL")
     exact = (rows @ weight.T + bias).topk(2).indices
     assert torch.equal(Shortlist(weight, bias)(rows), exact[:, 0])
     assert Shortlist(weight, bias)(rows[:1], barred=exact[0, 0].item()) == exact[0, 1]
