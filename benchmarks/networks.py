@@ -12,16 +12,16 @@ import torch
 
 from benchmarks import baseline
 from benchmarks.timing import Measurement, rates
-from vqg_models.decoding.samplers import parse_sampler
-from vqg_models.decoding.writer import STEPS, Request, Writer, latents
-from vqg_models.model import Model
+from vqg_models.generators.recurrent.networks.decoder import Network, Sizes
+from vqg_models.generators.recurrent.networks.vae import VAE
+from vqg_models.generators.recurrent.recipes import RECIPES
+from vqg_models.generators.recurrent.training.examples import Photographs, Sentences
+from vqg_models.generators.recurrent.training.loop import Trainer
+from vqg_models.generators.recurrent.weights import Model
+from vqg_models.generators.recurrent.writer import STEPS, Request, Writer, latents
 from vqg_models.model_card import CARD
-from vqg_models.networks.decoder import Network, Sizes
-from vqg_models.networks.vae import VAE
-from vqg_models.recipes import RECIPES
+from vqg_models.samplers import parse_sampler
 from vqg_models.text import render
-from vqg_models.training.examples import Photographs, Sentences
-from vqg_models.training.loop import Trainer
 from vqg_models.vocabulary import END, START, Vocabulary
 
 WORDS, FEATURES = 10_849, 4096

@@ -25,7 +25,7 @@ from vqg.flows.config import load_config
 from vqg.flows.execution import Execution
 from vqg.flows.plan import STAGES, Selection
 from vqg.storage.workspace import Workspace
-from vqg.tasks.features import Extractor
+from vqg.tasks.features.step import Extractor
 
 TRAINING, EVALUATION, QUESTIONS = 126_000, 3_700, 400_000
 WORDS, FEATURES = 10_800, 4096

@@ -9,16 +9,16 @@ import yaml
 from pydantic import BaseModel, Field, ValidationError
 from pydantic.fields import FieldInfo
 
-from vqg.tasks.captions import CaptionChoice
 from vqg.tasks.exemplars import ExemplarSettings
-from vqg.tasks.features import FeatureSettings
-from vqg.tasks.fetch import FetchSettings
-from vqg.tasks.generate import GenerateSettings
+from vqg.tasks.features.step import FeatureSettings
+from vqg.tasks.fetch.step import FetchSettings
+from vqg.tasks.generate.captions import CaptionChoice
+from vqg.tasks.generate.step import GenerateSettings
+from vqg.tasks.merge.sources import DataSettings
 from vqg.tasks.readers.tables import read_text
-from vqg.tasks.score import ScoreSettings
-from vqg.tasks.sources import DataSettings
+from vqg.tasks.score.step import ScoreSettings
 from vqg.tasks.step import Device, Settings
-from vqg.tasks.train import TrainSettings
+from vqg.tasks.train.step import TrainSettings
 from vqg.tasks.vocab import VocabSettings
 from vqg_models.errors import VqgError, unknown
 

@@ -15,7 +15,7 @@ from vqg.storage.ledger import Ledger
 from vqg.storage.runs import Run, all_runs, recorded
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
-from vqg.tasks import tracking
+from vqg.tasks.results import tracking
 from vqg.tasks.step import Spread, Step
 from vqg_models.errors import VqgError
 from vqg_models.metrics.protocol import NO_JAVA, has_java

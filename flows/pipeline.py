@@ -19,8 +19,8 @@ from vqg.flows.execution import Execution
 from vqg.flows.plan import STAGES, Selection
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
-from vqg.tasks.catalogue import results_in
-from vqg.tasks.comparison import markdown
+from vqg.tasks.results.catalogue import results_in
+from vqg.tasks.results.comparison import markdown
 from vqg.tasks.step import Spread, Step
 
 log = logging.getLogger(__name__)

@@ -6,20 +6,20 @@ from pathlib import Path
 
 from vqg.flows.config import Config
 from vqg.storage.workspace import Workspace
-from vqg.tasks.catalogue import find_model
 from vqg.tasks.exemplars import Exemplars
-from vqg.tasks.features import Features
-from vqg.tasks.fetch import fetch_step
-from vqg.tasks.generate import Generate
-from vqg.tasks.merge import Merge
-from vqg.tasks.report import Report
-from vqg.tasks.score import Controls, Score
+from vqg.tasks.features.step import Features
+from vqg.tasks.fetch.step import fetch_step
+from vqg.tasks.generate.step import Generate
+from vqg.tasks.merge.step import Merge
+from vqg.tasks.report.step import Report
+from vqg.tasks.results.catalogue import find_model
+from vqg.tasks.score.step import Controls, Score
 from vqg.tasks.step import Step, Verdict
-from vqg.tasks.train import PLACE, Train
+from vqg.tasks.train.step import PLACE, Train
 from vqg.tasks.vocab import Vocab
-from vqg_models.decoding.samplers import Sampler, parse_sampler
 from vqg_models.errors import VqgError, unknown
-from vqg_models.recipes import RECIPES, Recipe
+from vqg_models.generators.recurrent.recipes import RECIPES, Recipe
+from vqg_models.samplers import Sampler, parse_sampler
 
 STAGES = ("fetch", "merge", "features", "vocab", "exemplars", "train", "generate", "score", "report")
 

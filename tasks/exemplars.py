@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from vqg.storage.workspace import Workspace
-from vqg.tasks.features import FILE, Features, by_encoder, photographs_of
+from vqg.tasks.features.step import FILE, Features, by_encoder, photographs_of
 from vqg.tasks.progress import progress
 from vqg.tasks.step import Found, Job, Settings, Step
 
@@ -35,7 +35,7 @@ class Exemplars(Step):
 
         from vqg.storage.feature_files import FeatureFile
         from vqg.storage.parquet import read_rows, write_rows
-        from vqg_models.training.exemplars import find_exemplars
+        from vqg_models.generators.recurrent.training.exemplars import find_exemplars
         from vqg_models.vision.perceptual import near_pairs
 
         ids = [sha for sha, _ in photographs_of(job.found["merge"], split="train")]

@@ -13,7 +13,7 @@ from hypothesis import settings  # noqa: E402
 
 from vqg.flows.environment import QUIET  # noqa: E402
 from vqg.storage.workspace import Workspace  # noqa: E402
-from vqg.tasks.synthetic import write_release  # noqa: E402
+from vqg.tasks.fetch.scenes import write_release  # noqa: E402
 
 os.environ.update(QUIET)
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)

@@ -9,7 +9,7 @@ from driving import run_here
 
 import vqg
 from vqg.storage.workspace import FORMAT, Workspace
-from vqg.tasks.synthetic import write_release
+from vqg.tasks.fetch.scenes import write_release
 
 FORMATS = Path(__file__).parent / "formats"
 SETTINGS = (

@@ -9,7 +9,7 @@ from collections import Counter
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from vqg.tasks.download import datasets
+from vqg.tasks.fetch import datasets
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -14,8 +14,8 @@ from vqg.flows.servers import answers, free_port
 from vqg.storage.ledger import tracking_uri
 from vqg.storage.parquet import read_rows
 from vqg.storage.workspace import Workspace
-from vqg.tasks.catalogue import find_model
-from vqg.tasks.synthetic import Scene
+from vqg.tasks.fetch.scenes import Scene
+from vqg.tasks.results.catalogue import find_model
 from vqg_models.errors import VqgError
 
 
@@ -112,7 +112,7 @@ def test_one_bad_file_gets_its_line_and_the_rest_go_on(trained, picture, tmp_pat
 
 
 def test_the_default_model_is_the_best_on_validation(trained):
-    from vqg.tasks.catalogue import all_results
+    from vqg.tasks.results.catalogue import all_results
 
     rows = [row for row in all_results(trained) if row["split"] == "val" and not row["control"]]
     assert (

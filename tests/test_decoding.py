@@ -6,14 +6,14 @@ import pytest
 import torch
 from tiny import tiny_model, tiny_photographs
 
-from vqg_models.batches import Cues
-from vqg_models.decoding import search
-from vqg_models.decoding.consensus import Attested, Pool, Rarity
-from vqg_models.decoding.samplers import parse_sampler
-from vqg_models.decoding.stepper import Stepper
-from vqg_models.decoding.writer import Request, Writer
 from vqg_models.errors import VqgError
-from vqg_models.networks.decoder import Condition
+from vqg_models.generators.recurrent import search
+from vqg_models.generators.recurrent.batches import Cues
+from vqg_models.generators.recurrent.networks.decoder import Condition
+from vqg_models.generators.recurrent.stepper import Stepper
+from vqg_models.generators.recurrent.writer import Request, Writer
+from vqg_models.samplers import parse_sampler
+from vqg_models.selection.pool import Attested, Pool, Rarity
 from vqg_models.vocabulary import END, PAD, SPECIALS, START, UNKNOWN
 
 FEATURES = {"image": np.random.default_rng(0).normal(size=(9, 10)).astype(np.float16)}

@@ -16,7 +16,7 @@ from vqg.flows.servers import answers, free_port
 from vqg.storage.ledger import Ledger, tracking_uri
 from vqg.storage.runs import recorded
 from vqg.storage.workspace import Workspace
-from vqg.tasks.tracking import track
+from vqg.tasks.results.tracking import track
 
 slow = pytest.mark.slow
 # Enough work in each stage for a kill to land inside it.
@@ -130,7 +130,9 @@ def test_a_full_disk_loses_nothing(scenes, small, tmp_path):
         subprocess.run(["umount", "--lazy", disk], check=True)
 
 
-@pytest.mark.parametrize("target", ["vqg.storage.feature_files.write_features", "vqg_models.model.save"])
+@pytest.mark.parametrize(
+    "target", ["vqg.storage.feature_files.write_features", "vqg_models.generators.recurrent.weights.save"]
+)
 def test_a_failed_write_commits_nothing(scenes, small, tmp_path, monkeypatch, target):
     def full(*_):
         raise OSError(28, "No space left on device")

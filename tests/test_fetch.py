@@ -12,12 +12,12 @@ from mirror import Handler, mirror_settings, serving, write_mirror
 
 from vqg.storage.parquet import read_rows
 from vqg.storage.workspace import Workspace
-from vqg.tasks.download import archives, http, web
-from vqg.tasks.download.archives import Archive, Archives, unpack
-from vqg.tasks.download.photographs import Link, PhotographFetcher
-from vqg.tasks.fetch import FetchSettings
+from vqg.tasks.fetch import archives, http, web
+from vqg.tasks.fetch.archives import Archive, Archives, unpack
+from vqg.tasks.fetch.photographs import Link, PhotographFetcher
+from vqg.tasks.fetch.scenes import Scene
+from vqg.tasks.fetch.step import FetchSettings
 from vqg.tasks.readers.release import is_listing
-from vqg.tasks.synthetic import Scene
 from vqg_models.errors import VqgError
 
 

@@ -12,7 +12,7 @@ import vqg
 from vqg.storage.feature_files import FeatureFile
 from vqg.storage.parquet import read_rows
 from vqg.storage.workspace import FORMAT, Workspace
-from vqg.tasks.catalogue import find_model
+from vqg.tasks.results.catalogue import find_model
 from vqg_models import model_card
 
 ARCHIVES = sorted((Path(__file__).parent / "formats").glob("*.tar.xz"))

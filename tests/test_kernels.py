@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn.utils.rnn import pack_sequence
 
+from vqg_models.generators.recurrent.networks import kernels
 from vqg_models.linear import Linear, Shortlist
-from vqg_models.networks import kernels
 
 
 def gradients(loss, tensors):

@@ -12,10 +12,10 @@ from PIL import Image
 
 from vqg.storage.parquet import read_rows
 from vqg.storage.workspace import Workspace
-from vqg.tasks.merge import merge
-from vqg.tasks.overlap import assign_splits, look_alike
-from vqg.tasks.records import Record
-from vqg.tasks.sources import DataSettings, open_source
+from vqg.tasks.merge.overlap import assign_splits, look_alike
+from vqg.tasks.merge.records import Record
+from vqg.tasks.merge.sources import DataSettings, open_source
+from vqg.tasks.merge.step import merge
 from vqg_models.errors import VqgError
 from vqg_models.vision.perceptual import near_pairs, phash
 

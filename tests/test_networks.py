@@ -7,14 +7,14 @@ import torch
 from tiny import tiny_batch, tiny_model, tiny_photographs, tiny_sentences
 
 from vqg_models.errors import VqgError
-from vqg_models.networks.mdn import triplet_loss
-from vqg_models.networks.mixtures import MIXTURES
-from vqg_models.recipes import RECIPES
-from vqg_models.tags import encode_tags
-from vqg_models.training import exemplars
-from vqg_models.training.borrowing import borrow
-from vqg_models.training.examples import Sentences
-from vqg_models.training.loop import Trainer
+from vqg_models.generators.recurrent.networks.mdn import triplet_loss
+from vqg_models.generators.recurrent.networks.mixtures import MIXTURES
+from vqg_models.generators.recurrent.recipes import RECIPES
+from vqg_models.generators.recurrent.tags import encode_tags
+from vqg_models.generators.recurrent.training import exemplars
+from vqg_models.generators.recurrent.training.borrowing import borrow
+from vqg_models.generators.recurrent.training.examples import Sentences
+from vqg_models.generators.recurrent.training.loop import Trainer
 from vqg_models.vocabulary import PAD, Vocabulary
 
 CPU = torch.device("cpu")

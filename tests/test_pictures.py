@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from vqg.tasks.synthetic import Scene
+from vqg.tasks.fetch.scenes import Scene
 from vqg_models.vision import pictures
 from vqg_models.vision.pictures import PictureError, decode, read_file
 

@@ -18,9 +18,9 @@ from vqg.flows.config import PRESETS, load_config
 from vqg.flows.plan import plan
 from vqg.storage.ledger import tracking_uri
 from vqg.storage.parquet import read_rows, write_rows
-from vqg.tasks.catalogue import all_results
-from vqg.tasks.comparison import markdown
-from vqg_models.recipes import RECIPES
+from vqg.tasks.results.catalogue import all_results
+from vqg.tasks.results.comparison import markdown
+from vqg_models.generators.recurrent.recipes import RECIPES
 
 
 def mlflow_runs(workspace):

@@ -9,7 +9,7 @@ from driving import cli, made, run_here
 from playwright.sync_api import sync_playwright
 
 from vqg.storage.workspace import Workspace
-from vqg.tasks.synthetic import Scene
+from vqg.tasks.fetch.scenes import Scene
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")

@@ -11,8 +11,8 @@ from PIL import Image
 
 from vqg.storage import digests
 from vqg.storage.workspace import Workspace
-from vqg.tasks.library import Library
-from vqg.tasks.synthetic import Scene
+from vqg.tasks.fetch.scenes import Scene
+from vqg.tasks.merge.library import Library
 from vqg_models.errors import VqgError
 
 FRESH = ("fresh", "up to date")

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import torch
 
-from vqg_models.decoding.consensus import Rarity
-from vqg_models.model import Model
-from vqg_models.networks import NETWORKS
-from vqg_models.networks.decoder import Sizes
-from vqg_models.recipes import RECIPES
-from vqg_models.training.examples import Photographs, Sentences, batches
+from vqg_models.generators.recurrent.networks import NETWORKS
+from vqg_models.generators.recurrent.networks.decoder import Sizes
+from vqg_models.generators.recurrent.recipes import RECIPES
+from vqg_models.generators.recurrent.training.examples import Photographs, Sentences, batches
+from vqg_models.generators.recurrent.weights import Model
+from vqg_models.selection.pool import Rarity
 from vqg_models.vocabulary import SPECIALS, START, Vocabulary
 
 PHOTOGRAPHS = 12

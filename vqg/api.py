@@ -15,7 +15,7 @@ def load(path: PathLike | None = None, model: str | None = None, device: str = "
     """Open a model folder, or a workspace's model: the one named, or else its best on validation data."""
     from vqg.storage.errors import StorageError
     from vqg.storage.workspace import Workspace
-    from vqg.tasks.catalogue import find_model
+    from vqg.tasks.results.catalogue import find_model
     from vqg_models.errors import VqgError
     from vqg_models.model_card import CARD
 
@@ -34,6 +34,6 @@ def score(
     candidates: PathLike, references: PathLike, training: Iterable[PathLike] = (), meteor: bool = True
 ) -> dict[str, Any]:
     """What `vqg score --json` prints. `training` names the files of questions that count as seen."""
-    from vqg.tasks.score_files import score_files
+    from vqg.tasks.score.files import score_files
 
     return score_files(Path(candidates), Path(references), [Path(path) for path in training], meteor)

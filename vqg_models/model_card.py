@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from vqg_models.errors import VqgError
-from vqg_models.recipes import Recipe
+from vqg_models.generators.recurrent.recipes import Recipe
 
 FORMAT = 1
 CARD = "model.json"

@@ -11,11 +11,11 @@ from typing import NotRequired, TypedDict
 import numpy as np
 from PIL import Image
 
-from vqg_models.decoding.samplers import MAX_BEAMS, parse_sampler
-from vqg_models.decoding.writer import Request, Writer
 from vqg_models.devices import choose_device, half_the_threads
 from vqg_models.errors import VqgError, unknown
-from vqg_models.model import Model
+from vqg_models.generators.recurrent.weights import Model
+from vqg_models.generators.recurrent.writer import Request, Writer
+from vqg_models.samplers import MAX_BEAMS, parse_sampler
 from vqg_models.streams import chunks
 from vqg_models.text import MAX_CHARACTERS, tokenize
 from vqg_models.vision.encoder import Encoder, Features, runnable, shared_graph_folder

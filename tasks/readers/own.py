@@ -6,8 +6,8 @@ import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
+from vqg.tasks.merge.records import Record
 from vqg.tasks.readers.tables import cell_text, cell_texts, read_table
-from vqg.tasks.records import Record
 from vqg_models.errors import VqgError
 from vqg_models.text import MAX_CHARACTERS
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from vqg.tasks.merge.records import Record, stable_fraction
 from vqg.tasks.readers.tables import cell_text, cell_texts, parse_json, read_table, read_text
-from vqg.tasks.records import Record, stable_fraction
 from vqg_models.errors import VqgError
 from vqg_models.vision.folders import SUFFIXES
 

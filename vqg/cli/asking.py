@@ -86,7 +86,7 @@ def _rows(answers: Iterable["Answer"]) -> Iterator[dict[str, object]]:
 
 
 def _write_csv(path: Path, rows: Iterable[dict[str, object]]) -> None:
-    from vqg.tasks.comparison import as_text
+    from vqg.tasks.results.comparison import as_text
 
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(COLUMNS))
@@ -109,7 +109,7 @@ def export(
     verbose: Verbose = False,
 ) -> None:
     """Copy a model out of the workspace, as a folder that works on any machine."""
-    from vqg.tasks.catalogue import find_model
+    from vqg.tasks.results.catalogue import find_model
 
     if folder.exists():
         raise VqgError(f"{folder} already exists. Name a new folder.")

@@ -42,10 +42,10 @@ def run(
 
 
 def _summarise(execution: "Execution") -> None:
-    from vqg.tasks.catalogue import results_in
-    from vqg.tasks.comparison import markdown, too_few
-    from vqg.tasks.generate import sample_questions
-    from vqg.tasks.report import publish
+    from vqg.tasks.generate.step import sample_questions
+    from vqg.tasks.report.step import publish
+    from vqg.tasks.results.catalogue import results_in
+    from vqg.tasks.results.comparison import markdown, too_few
 
     made = {
         stage: [one for step, one in execution.done.items() if step.stage == stage]

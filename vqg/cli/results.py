@@ -38,8 +38,8 @@ def compare(
     verbose: Verbose = False,
 ) -> None:
     """Tabulate the workspace's results: model x sampler x dataset, with controls and 95% intervals."""
-    from vqg.tasks import comparison
-    from vqg.tasks.catalogue import all_results
+    from vqg.tasks.results import comparison
+    from vqg.tasks.results.catalogue import all_results
 
     place = Workspace(workspace)
     everything = all_results(place)
@@ -95,9 +95,9 @@ def report(
     """Rebuild a run's HTML report."""
     from vqg.storage.files import replacing
     from vqg.storage.runs import all_runs
-    from vqg.tasks.report import REPORT
-    from vqg.tasks.reporting.page import render_report
-    from vqg.tasks.sources import DataSettings
+    from vqg.tasks.merge.sources import DataSettings
+    from vqg.tasks.report.page import render_report
+    from vqg.tasks.report.step import REPORT
 
     place = Workspace(workspace).require()
     runs = (run for run in all_runs(place) if name in (None, run.name, run.id) and run.status == "finished")

@@ -1,1 +1,0 @@
-"""Downloads of archives and photographs."""

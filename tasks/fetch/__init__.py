@@ -1,0 +1,1 @@
+"""The fetch stage: downloads, or the demo's drawings."""

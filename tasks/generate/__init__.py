@@ -1,0 +1,1 @@
+"""The generate stage: each system's questions."""

@@ -1,0 +1,1 @@
+"""The merge stage, and how it reaches a run's data."""

@@ -1,1 +1,0 @@
-"""From a network's next-word scores to questions."""

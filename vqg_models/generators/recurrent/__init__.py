@@ -1,0 +1,1 @@
+"""The papers' word-level networks, with their training and search."""

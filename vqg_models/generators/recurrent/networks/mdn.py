@@ -1,0 +1,100 @@
+"""Patro, Kumar, Kurmi and Namboodiri, "Multimodal Differential Network for Visual Question Generation".
+
+Its ablations are the same network with other cues, another mixture, or no triplet loss.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import batch_norm
+from torch.nn.utils.rnn import pack_padded_sequence
+
+from vqg_models.generators.recurrent.batches import Batch, Cues
+from vqg_models.generators.recurrent.networks.decoder import Condition, Decoder, Losses, Network, Sizes
+from vqg_models.generators.recurrent.networks.kernels import Dropout, lstm
+from vqg_models.generators.recurrent.networks.mixtures import MIXTURES
+from vqg_models.generators.recurrent.recipes import Recipe
+from vqg_models.vocabulary import PAD
+
+
+def triplet_loss(s: Tensor, supporting: Tensor, contrasting: Tensor, alpha: float) -> Tensor:
+    """T = max(0, D+ + alpha - D-) on squared distances, averaged over the triplets."""
+    return ((s - supporting).square().sum(1) + alpha - (s - contrasting).square().sum(1)).relu().mean()
+
+
+class CaptionEncoder(nn.Module):
+    def __init__(self, words: int, hidden: int) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(words, hidden)
+        self.lstm = nn.LSTM(hidden, hidden, num_layers=2)
+
+    def forward(self, caption: Tensor) -> Tensor:
+        lengths = (caption != PAD).sum(1).cpu()
+        packed = pack_padded_sequence(caption, lengths, batch_first=True, enforce_sorted=False)
+        return lstm(self.lstm, packed._replace(data=self.embedding(packed.data)))[1]
+
+
+class TagEncoder(nn.Module):
+    """Convolutions of width 1 to 3 over the tags, each max-pooled."""
+
+    def __init__(self, words: int, hidden: int) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(words, hidden, padding_idx=PAD)
+        self.convolutions = nn.ModuleList(nn.Conv1d(hidden, hidden, width) for width in (1, 2, 3))
+
+    def forward(self, tags: Tensor) -> Tensor:
+        embedded = self.embedding(tags).transpose(1, 2)
+        return torch.cat([convolve(embedded).amax(2).tanh() for convolve in self.convolutions], 1)
+
+
+class Spread(nn.Module):
+    """Batch normalisation. Without it the mixture drifts to one constant, and the decoder learns to do without it."""
+
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, hidden: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(hidden))
+        self.register_buffer("variance", torch.ones(hidden))
+
+    def forward(self, s: Tensor) -> Tensor:
+        return batch_norm(s.float(), self.mean, self.variance, training=self.training and len(s) > 1)
+
+
+class MDN(Network):
+    def __init__(self, recipe: Recipe, sizes: Sizes) -> None:
+        super().__init__(sizes)
+        H = recipe.hidden
+        self.gamma, self.alpha = recipe.gamma, recipe.margin
+
+        def representation(cue: str) -> nn.Module:
+            if cue == "caption":
+                return nn.Sequential(CaptionEncoder(sizes.caption_words, H), nn.Linear(H, H), nn.Tanh())
+            if cue == "tags":
+                return nn.Sequential(TagEncoder(sizes.caption_words, H), nn.Linear(3 * H, H), nn.Tanh())
+            features = getattr(sizes, cue)
+            return nn.Sequential(nn.Linear(features, H), nn.LayerNorm(H), nn.Tanh(), Dropout(recipe.dropout))
+
+        self.representation = nn.ModuleDict({cue: representation(cue) for cue in recipe.cues})
+        self.mixture = MIXTURES[recipe.mixture](H) if recipe.mixture else nn.Identity()
+        self.spread = Spread(H)
+        self.decoder = Decoder(sizes.words, H, recipe.dropout / 2)
+
+    def embed(self, cues: Cues) -> Tensor:
+        """s [P, H]. Targets and exemplars come through together, which is how the three towers share weights."""
+        parts = (
+            represent(self.standardised(cues, cue) if cue in self.standardise else getattr(cues, cue))
+            for cue, represent in self.representation.items()
+        )
+        return self.spread(self.mixture(*parts))
+
+    def condition(self, cues: Cues) -> Condition:
+        return Condition(before=self.embed(cues)[:, None])
+
+    def forward(self, batch: Batch, epochs_done: float) -> Losses:
+        s = self.embed(batch.cues)
+        cross = self.decoder(Condition(before=s[:, None])[batch.photograph], batch.words, batch.lengths)
+        if batch.triplets is None:
+            return Losses(cross)
+        target, supporting, contrasting = (s.index_select(0, rows) for rows in batch.triplets)
+        return Losses(cross, penalty=self.gamma * triplet_loss(target, supporting, contrasting, self.alpha))

@@ -1,0 +1,48 @@
+"""Jain, Zhang and Schwing, "Creativity: Generating Diverse Questions using Variational Autoencoders", section 3."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence
+
+from vqg_models.generators.recurrent.batches import Batch, Cues
+from vqg_models.generators.recurrent.networks.decoder import Condition, Decoder, Losses, Network, Sizes
+from vqg_models.generators.recurrent.networks.kernels import Dropout, lstm
+from vqg_models.generators.recurrent.recipes import Recipe
+
+
+class VAE(Network):
+    def __init__(self, recipe: Recipe, sizes: Sizes) -> None:
+        super().__init__(sizes)
+        H, M = recipe.hidden, recipe.latent
+        self.kl_warmup, self.free_bits = recipe.kl_warmup, recipe.free_bits
+        self.W_I = nn.Sequential(Dropout(recipe.dropout), nn.Linear(sizes.image, H), nn.LayerNorm(H))
+        # The Q-distribution, figure 4.
+        self.W_e = nn.Embedding(sizes.words, H)
+        self.encoder = nn.LSTM(H, H)
+        self.W_mu, self.W_sigma = nn.Linear(H, M), nn.Linear(H, M)
+        # The P-distribution, figure 5: the image, then z, then the start token.
+        self.W_z = nn.Linear(M, H)
+        self.decoder = Decoder(sizes.words, H)
+
+    def condition(self, cues: Cues) -> Condition:
+        """The image alone. Whoever samples supplies z."""
+        return Condition(before=self.W_I(self.standardised(cues))[:, None])
+
+    def q(self, image: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The mean and log variance [B, M] of q(z | x, I), from the state after the image and the words."""
+        inputs = torch.cat([image.float(), self.W_e(batch.words[:, 1:-1])], 1)
+        _, h_T = lstm(self.encoder, pack_padded_sequence(inputs, batch.lengths, batch_first=True))
+        return self.W_mu(h_T).float(), self.W_sigma(h_T).float()
+
+    def forward(self, batch: Batch, epochs_done: float) -> Losses:
+        image = self.condition(batch.cues)[batch.photograph].before
+        assert image is not None
+        mu, log_variance = self.q(image, batch)
+        z = mu + (log_variance / 2).exp() * torch.randn_like(mu)
+        before = torch.cat([image.float(), self.W_z(z)[:, None].float()], 1)
+        likelihood = self.decoder(Condition(before=before), batch.words, batch.lengths)
+        # Equation 3. With no warm-up and no free bits the penalty is the KL itself.
+        kl = ((mu.square() + log_variance.exp() - 1 - log_variance) / 2).sum(0)
+        weight = min(1.0, epochs_done / self.kl_warmup) if self.kl_warmup else 1.0
+        charged = kl.clamp(min=len(mu) * self.free_bits / mu.shape[1]).sum()
+        return Losses(likelihood, kl.sum(), weight * charged / int(batch.lengths.sum()), {"mu": mu})

@@ -1,0 +1,85 @@
+"""Training data as tensors, and the batches drawn from it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import torch
+from torch import Tensor
+
+from vqg_models.generators.recurrent.batches import MAX_WORDS, Batch, Cues, padded
+from vqg_models.vocabulary import END, PAD
+
+
+@dataclass(frozen=True)
+class Sentences:
+    words: Tensor  # [Q, MAX_WORDS + 2]: a start token, the words and END
+    photographs: Tensor  # [Q, k]: each sentence is shown with one of these
+
+    @staticmethod
+    def of(encoded: Sequence[Sequence[int]], starts: Sequence[int], photographs: Tensor) -> "Sentences":
+        rows = [[start, *words[:MAX_WORDS], END] for start, words in zip(starts, encoded, strict=True)]
+        return Sentences(padded(rows, MAX_WORDS + 2), photographs[:, None] if photographs.ndim == 1 else photographs)
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def __add__(self, other: "Sentences") -> "Sentences":
+        choices = max(self.photographs.shape[1], other.photographs.shape[1])
+        photographs = torch.cat([one.photographs.expand(-1, choices) for one in (self, other)])
+        return Sentences(torch.cat([self.words, other.words]), photographs)
+
+
+@dataclass(frozen=True)
+class Photographs:
+    """The cues of N photographs."""
+
+    vectors: dict[str, Tensor]  # [N, F] in fp16, for the cues image and place
+    grid: Callable[[Tensor], Tensor] | None = None  # Too large to hold, so read as needed.
+    texts: dict[str, Tensor] = field(default_factory=dict)  # [C, T], for the cue caption or tags
+    first_text: Tensor | None = None  # [N + 1]: photograph n has texts first_text[n] to first_text[n + 1]
+    exemplars: Tensor | None = None  # [N, 2, K]: supporting and contrasting
+
+    def resident_on(self, device: torch.device) -> "Photographs":
+        return replace(self, vectors={cue: vectors.to(device) for cue, vectors in self.vectors.items()})
+
+    def cues(self, rows: Tensor, any_caption: bool = False) -> Cues:
+        """Each photograph brings its own caption: its first, or any at random."""
+        cues = {cue: vectors[rows] for cue, vectors in self.vectors.items()}
+        if self.grid:
+            cues["grid"] = self.grid(rows)
+        if self.first_text is not None:
+            chosen = self.first_text[rows]
+            if any_caption:
+                chosen = chosen + torch.randint(1 << 30, rows.shape) % (self.first_text[rows + 1] - chosen)
+            cues |= {cue: texts[chosen] for cue, texts in self.texts.items()}
+        return Cues(**cues)
+
+
+def shuffled(sentences: Sentences, by_photograph: bool) -> Tensor:
+    if not by_photograph:
+        return torch.randperm(len(sentences))
+    owner = sentences.photographs[:, 0]
+    return torch.randperm(int(owner.max()) + 1)[owner].argsort(stable=True)
+
+
+def batches(
+    sentences: Sentences, photographs: Photographs, order: Tensor, size: int, device: torch.device, training: bool
+) -> Iterator[Batch]:
+    all_lengths = (sentences.words != PAD).sum(1) - 1
+    for rows in order.split(size):
+        lengths, by_length = all_lengths[rows].sort(descending=True, stable=True)
+        rows = rows[by_length]
+        shown = sentences.photographs[rows, torch.randint(sentences.photographs.shape[1], rows.shape)]
+        triplets = None
+        if training and photographs.exemplars is not None:
+            targets = shown.unique()
+            supporting, contrasting = photographs.exemplars[targets].unbind(1)
+            shown = torch.cat(
+                [shown, targets.repeat_interleave(supporting.shape[1]), supporting.flatten(), contrasting.flatten()]
+            )
+        distinct, place = shown.unique(return_inverse=True)
+        place = place.to(device, non_blocking=True)
+        if len(shown) > len(rows):
+            triplets = place[len(rows) :].view(3, -1)
+        words = sentences.words[rows, : int(lengths[0]) + 1].to(device, torch.long, non_blocking=True)
+        yield Batch(photographs.cues(distinct, training).to(device), place[: len(rows)], words, lengths, triplets)

@@ -1,0 +1,18 @@
+"""Starts a network from another's weights, for fine-tuning."""
+
+import torch
+
+from vqg_models.generators.recurrent.networks.decoder import Network
+from vqg_models.vocabulary import UNKNOWN
+
+
+@torch.no_grad()
+def transfer(parent: Network, child: Network) -> None:
+    """The child's vocabulary extends the parent's. Each new word starts out near the unknown word, but unlikely."""
+    theirs = parent.state_dict()
+    for name, tensor in child.state_dict().items():
+        known = theirs[name]
+        if len(tensor) > len(known):
+            new = tensor[len(known) :]
+            new.copy_(known.min() if known.ndim == 1 else known[UNKNOWN] / 2 + torch.randn_like(new) * known.std() / 2)
+        tensor[: len(known)] = known

@@ -1,0 +1,1 @@
+"""Judges and selectors, which choose among candidates."""
