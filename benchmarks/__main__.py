@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.timing import Measurement
+from vqg.flows.process import tune_process
 from vqg_models.devices import choose_device
 
 HERE = Path(__file__).parent
@@ -36,6 +37,10 @@ def measure(parts: list[str], corpus: Path, cache: Path) -> list[Measurement]:
     return sorted(results, key=lambda result: FIRST.index(result.name) if result.name in FIRST else len(FIRST))
 
 
+def _marked(text: str, *, met: bool) -> str:
+    return text if met else f"{text} (MISSED)"
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help="Default: all.")
@@ -50,11 +55,12 @@ def main() -> int:
     print(
         f"Timing on {choose_device()} with {torch.get_num_threads()} threads. This takes some minutes.", file=sys.stderr
     )
+    tune_process()  # As the command line does. The baselines gain from it too.
     results = measure(arguments.parts or FIRST, arguments.corpus, HERE / ".cache")
     print("| Work | Baseline | Ours | Unit | Ratio | Required | Quality | Note |\n|---|--:|--:|---|--:|--:|---|---|")
     for one in results:
-        quality = "; ".join(condition + " (MISSED)" * (not met) for condition, met in one.conditions.items())
-        required = f"{one.required:g}" + " (MISSED)" * (one.ratio < (one.required or 0))
+        quality = "; ".join(_marked(condition, met=met) for condition, met in one.conditions.items())
+        required = _marked(f"{one.required:g}", met=one.ratio >= (one.required or 0))
         figures = f"{one.baseline:,.1f} | {one.ours:,.1f} | {one.unit} | {one.ratio:.1f}"
         print(f"| {one.name} | {figures} | {required} | {quality} | {one.note} |")
     rows = [{name: getattr(one, name) for name in ("name", "baseline", "ours", "unit", "ratio")} for one in results]

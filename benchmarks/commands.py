@@ -41,7 +41,7 @@ def main() -> None:
         print(f"vqg {arguments[0]}: {taken:.2f} s")
 
     questioner, paths = vqg.load(workspace, "best"), list(islice(pictures_in([data]), FOLDER))
-    encoder = questioner.encoders["image"]
+    encoder = questioner.encoders["features"]
     ask = [*cli, "ask", "--model", "best"]
     name = encoder.spec.backbone
     bare, one = _seconds(["-c", BARE, name, published_weights(name)], [*ask, paths[0]])

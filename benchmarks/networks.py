@@ -12,21 +12,25 @@ import torch
 
 from benchmarks import baseline
 from benchmarks.timing import Measurement, rates
+from vqg_models.generators.generator import Request
+from vqg_models.generators.recurrent.batches import Cues
 from vqg_models.generators.recurrent.networks.decoder import Network, Sizes
 from vqg_models.generators.recurrent.networks.vae import VAE
-from vqg_models.generators.recurrent.recipes import RECIPES
+from vqg_models.generators.recurrent.proposer import WordProposer
+from vqg_models.generators.recurrent.recipes import Vae
 from vqg_models.generators.recurrent.training.examples import Photographs, Sentences
 from vqg_models.generators.recurrent.training.loop import Trainer
-from vqg_models.generators.recurrent.weights import Model
-from vqg_models.generators.recurrent.writer import STEPS, Request, Writer, latents
-from vqg_models.model_card import CARD
-from vqg_models.samplers import parse_sampler
+from vqg_models.generators.recurrent.weights import Weights
+from vqg_models.model_card import CARD, write_card
+from vqg_models.photograph import randomness
+from vqg_models.samplers import Uniform
 from vqg_models.text import render
 from vqg_models.vocabulary import END, START, Vocabulary
 
 WORDS, FEATURES = 10_849, 4096
 HELD_OUT = 3000  # Questions.
 STEPS_A_ROUND = 20
+RECIPE = Vae(min_count=1, halve_every=5)
 _BASELINE_NAMES = {
     "W_I": "project",
     "W_e": "encoder_words",
@@ -82,25 +86,27 @@ def _as_baseline(network: Network, device: torch.device) -> baseline.VAE:
     return plain.to(device).eval()
 
 
-def trained_model(text: Text, cache: Path, device: torch.device) -> Model:
+def trained_model(text: Text, cache: Path, device: torch.device) -> Weights:
     folder = cache / "vae"
     if not (folder / CARD).exists():
         torch.manual_seed(0)
-        recipe, sizes = replace(RECIPES["vae"], epochs=1), Sizes(WORDS, image=FEATURES)
+        recipe, sizes = replace(RECIPE, epochs=1), Sizes(WORDS, image=FEATURES)
         network = VAE(recipe, sizes)
         trainer = Trainer(network, recipe, Photographs({"image": text.features}), 0, device)
         trainer.fit(text.sentences(slice(HELD_OUT, 70_000)), text.sentences(slice(HELD_OUT)), None, lambda *_: None)
-        Model("vae", recipe, sizes, text.vocabulary, Vocabulary(), network=network).save(folder)
-    return Model.load(folder, device)
+        folder.mkdir(parents=True, exist_ok=True)
+        card = Weights(recipe, sizes, text.vocabulary, Vocabulary(), network=network).save(folder)
+        write_card(folder, "vae", recipe, 0, **card)
+    return Weights.load(folder, device.type)
 
 
 def measure_training(text: Text, device: torch.device) -> Measurement:
     """Both start from the same weights, and see the same batches in the same order."""
     torch.manual_seed(0)
-    network = VAE(RECIPES["vae"], Sizes(WORDS, image=FEATURES))
+    network = VAE(RECIPE, Sizes(WORDS, image=FEATURES))
     plain = _as_baseline(network, device)
-    optimizer = torch.optim.Adam(plain.parameters(), RECIPES["vae"].learning_rate)
-    trainer = Trainer(network, RECIPES["vae"], Photographs({"image": text.features}), 0, device)
+    optimizer = torch.optim.Adam(plain.parameters(), RECIPE.learning_rate)
+    trainer = Trainer(network, RECIPE, Photographs({"image": text.features}), 0, device)
     size = 128 * STEPS_A_ROUND
     parts = [slice(HELD_OUT + number * size, HELD_OUT + (number + 1) * size) for number in range(4)]
     theirs, ours = [text.plain(part, device) for part in parts], [text.sentences(part) for part in parts]
@@ -124,9 +130,9 @@ def measure_training(text: Text, device: torch.device) -> Measurement:
     return Measurement("train", plain_rate, our_rate, "questions/s", 2, quality, "bf16" if trainer.mixed else "fp32")
 
 
-def measure_generation(text: Text, model: Model, device: torch.device) -> Measurement:
+def measure_generation(text: Text, model: Weights, device: torch.device) -> Measurement:
     assert model.network is not None
-    plain, writer, request = _as_baseline(model.network, device), Writer(model), Request(parse_sampler("U10-500"))
+    plain, proposer, sampler = _as_baseline(model.network, device), WordProposer(model), Uniform("U10-500", 10, 500)
     each = 12
     images = text.features[: 4 * each].numpy()
     theirs: list[list[str]] = []
@@ -134,16 +140,19 @@ def measure_generation(text: Text, model: Model, device: torch.device) -> Measur
 
     def plainly(number: int) -> int:
         for image in images[number * each :][:each]:
-            z = latents(image[None], request, model.recipe.latent)[0].to(device)
-            rows = plain.generate(torch.tensor(image[None], device=device).float(), z, STEPS)
+            z = torch.tensor(sampler.z(randomness(image[None], 0)[0], RECIPE.latent), device=device).float()
+            rows = plain.generate(torch.tensor(image[None], device=device).float(), z, RECIPE.decoding.steps)
             theirs.append([render(model.vocabulary.decode(row), END in row) for row in rows])
         return 500 * each
 
+    def write(some: np.ndarray) -> list[list[str]]:
+        return [written.texts for written in proposer.from_cues(Cues(torch.tensor(some)), Request(sampler))]
+
     def tuned(number: int) -> int:
-        ours.extend(writer.write({"image": images[number * each :][:each]}, request))
+        ours.extend(write(images[number * each :][:each]))
         return 500 * each
 
-    writer.write({"image": images[-1:]}, request)
+    write(images[-1:])
     plain_rate, our_rate = rates(plainly, tuned)
     same = np.mean(np.array(ours) == np.array(theirs))
     note = f"U10-500, {np.mean([len(text.split()) for texts in ours for text in texts]):.1f} words a question"

@@ -23,9 +23,11 @@ from PIL import Image
 
 from vqg.flows.config import load_config
 from vqg.flows.execution import Execution
-from vqg.flows.plan import STAGES, Selection
+from vqg.flows.process import tune_process
+from vqg.flows.survey import Selection
 from vqg.storage.workspace import Workspace
-from vqg.tasks.features.step import Extractor
+from vqg.tasks.features.extractor import Extractor
+from vqg.tasks.step import STAGES
 
 TRAINING, EVALUATION, QUESTIONS = 126_000, 3_700, 400_000
 WORDS, FEATURES = 10_800, 4096
@@ -65,6 +67,7 @@ def _stand_in(self: Extractor, order: Any) -> dict[str, np.ndarray]:
 
 def run_stage(root: Path, stage: str, share: float) -> tuple[float, float]:
     """In a process of its own: the stage's seconds, and its peak GB together with METEOR's Java process."""
+    tune_process()
     Extractor.extract = _stand_in  # type: ignore[method-assign]
     config = load_config("creativity", [*SETTINGS, f"train.max_steps={round(1500 * share)}"], root / "data")
     execution = Execution(config, Workspace(root / "workspace").create(), Selection(only=stage))

@@ -10,7 +10,7 @@ from pycocoevalcap.meteor.meteor import Meteor
 from benchmarks import baseline
 from benchmarks.timing import Measurement, rates
 from vqg_models.metrics import scorer
-from vqg_models.metrics.protocol import ACCURACY
+from vqg_models.metrics.named import ACCURACY
 from vqg_models.text import tokenize
 
 IMAGES = 150

@@ -15,6 +15,7 @@ from typing import Any
 import dask
 from distributed import Client, KilledWorker, LocalCluster
 
+from vqg.flows.process import tune_process
 from vqg.flows.servers import HOST
 from vqg.storage.workspace import Workspace
 from vqg.tasks.step import Spread
@@ -30,7 +31,7 @@ _one_at_a_time = threading.Lock()
 
 def _call(function: Callable[[Any], Any], item: Any, threads: int) -> Any:
     """Runs on a worker. PyTorch's random numbers and thread count belong to the whole process, so tasks take turns."""
-    _passive_threads()
+    _prepare_worker()
     import torch
 
     with _one_at_a_time:
@@ -50,13 +51,13 @@ def _give_gpu(dask_worker: Any, addresses: list[str]) -> None:
         address for address in addresses if address.rpartition(":")[0] == dask_worker.address.rpartition(":")[0]
     ]
     if torch.cuda.device_count() > 1 and not torch.cuda.is_initialized():
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(torch.cuda.device_count())))).split(
-            ","
-        )
+        every_gpu = ",".join(map(str, range(torch.cuda.device_count())))
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES", every_gpu).split(",")
         os.environ["CUDA_VISIBLE_DEVICES"] = visible[neighbours.index(dask_worker.address) % len(visible)]
 
 
-def _passive_threads() -> None:
+def _prepare_worker() -> None:
+    tune_process()
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # Workers may share cores, and must not spin on them.
 
 
@@ -121,7 +122,7 @@ def _check_workers(client: Client, workspace: Workspace, data: Path | None) -> N
             for worker, paths in blind.items()
         )
         raise VqgError(f"Dask workers must share the workspace and the data at the same paths: {names}.")
-    client.run(_passive_threads)
+    client.run(_prepare_worker)
     client.run(_give_gpu, addresses=sorted(unseen))
     log.info("Using %d Dask workers", len(unseen))
 

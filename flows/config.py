@@ -3,34 +3,39 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, Self, get_args, get_origin
 
 import yaml
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 from pydantic.fields import FieldInfo
 
 from vqg.tasks.exemplars import ExemplarSettings
-from vqg.tasks.features.step import FeatureSettings
+from vqg.tasks.features.settings import FeatureSettings
 from vqg.tasks.fetch.step import FetchSettings
-from vqg.tasks.generate.captions import CaptionChoice
+from vqg.tasks.generate.scope import CaptionChoice, Scope
 from vqg.tasks.generate.step import GenerateSettings
 from vqg.tasks.merge.sources import DataSettings
 from vqg.tasks.readers.tables import read_text
 from vqg.tasks.score.step import ScoreSettings
 from vqg.tasks.step import Device, Settings
-from vqg.tasks.train.step import TrainSettings
+from vqg.tasks.train.settings import TrainSettings
 from vqg.tasks.vocab import VocabSettings
 from vqg_models.errors import VqgError, unknown
+from vqg_models.generators.named import all_generators
 
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.yaml"))}
+CONTROLS = ("constant", "random", "human")
+SYSTEM = "systems."
 _PATHS = ("data.path", "features.weights", "place.weights")
 
 
 class Config(Settings):
     name: str = Field("run", pattern=r"^[\w. -]{1,80}$")
     """Names the run in MLflow and the report. By default the preset's or the file's name."""
-    models: list[str] = Field(["vae"], min_length=1)
+    models: list[str] = Field(["vae"])
     """The models to train."""
+    systems: dict[Annotated[str, Field(pattern=r"^\w[\w.-]{0,59}$")], Path] = Field({})
+    """`systems.NAME=FILE` scores another system's questions as the model NAME."""
     seeds: list[Annotated[int, Field(ge=0, lt=2**31)]] = Field([0], min_length=1)
     """Each model is trained and sampled once for each."""
     captions: CaptionChoice = "auto"
@@ -46,6 +51,19 @@ class Config(Settings):
     train: TrainSettings = TrainSettings()
     generate: GenerateSettings = GenerateSettings()
     score: ScoreSettings = ScoreSettings()
+
+    @model_validator(mode="after")
+    def _check_systems(self) -> Self:
+        if not self.models and not self.systems:
+            raise VqgError("There is nothing to score. Name some models, or a file with systems.NAME=FILE.")
+        for name in self.systems:
+            if name in all_generators() or name in CONTROLS:
+                raise VqgError(f"systems.{name}: that is the name of one of vqg's own. Choose another.")
+        return self
+
+    def scope(self, *, reads_captions: bool = False) -> Scope:
+        splits = tuple(sorted(set(self.generate.splits)))
+        return Scope(splits, self.captions if reads_captions else None, self.generate.max_photographs)
 
     def saved(self) -> dict[str, Any]:
         """The resolved form that is kept with a run and logged, without any password in a mirror's address."""
@@ -81,8 +99,11 @@ def load_config(source: str, overrides: Sequence[str] = (), data: Path | str | N
         values |= _flat({"data.path": str(data)}, Path.cwd())
     nested: dict[str, Any] = {"place": {"backbone": Config().place.backbone}}
     for key, value in values.items():
-        section, _, name = key.rpartition(".")
-        (nested.setdefault(section, {}) if section else nested)[name] = value
+        section, _, name = key.partition(".")
+        if name:
+            nested.setdefault(section, {})[name] = value
+        else:
+            nested[key] = value
     try:
         return Config(**nested)
     except ValidationError as error:
@@ -115,7 +136,10 @@ def _flat(document: dict[Any, Any], folder: Path, prefix: str = "") -> dict[str,
     values: dict[str, Any] = {}
     for name, value in document.items():
         key = f"{prefix}{name}"
-        if key not in _DECLARED:
+        if key.startswith(SYSTEM):
+            values[key] = _absolute(key, value, folder)
+            continue
+        if key not in _DECLARED or key == "systems":
             if not isinstance(value, dict):
                 raise unknown("setting", key, _DECLARED)
             values |= _flat(value, folder, f"{key}.")
@@ -124,8 +148,12 @@ def _flat(document: dict[Any, Any], folder: Path, prefix: str = "") -> dict[str,
         if list in map(get_origin, (kind, *get_args(kind))) and not isinstance(value, list | None):
             value = [part.strip() for part in str(value).split(",")]
         if key in _PATHS and value is not None:
-            if not str(value).strip():
-                raise VqgError(f"{key} is empty. Give a path.")
-            value = (folder / Path(str(value)).expanduser()).absolute()
+            value = _absolute(key, value, folder)
         values[key] = value
     return values
+
+
+def _absolute(key: str, value: Any, folder: Path) -> Path:
+    if value is None or not str(value).strip():
+        raise VqgError(f"{key} is empty. Give a path.")
+    return (folder / Path(str(value)).expanduser()).absolute()

@@ -9,8 +9,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from vqg.flows import environment
 from vqg.flows.config import Config
-from vqg.flows.plan import Selection, plan, survey
+from vqg.flows.plan import plan
 from vqg.flows.servers import prefect_server
+from vqg.flows.survey import Selection, survey
 from vqg.storage.ledger import Ledger
 from vqg.storage.runs import Run, all_runs, recorded
 from vqg.storage.store import Artifact
@@ -70,11 +71,12 @@ class Execution:
 
     def perform(self, step: Step, spread: Spread) -> None:
         found = {role: self.done[need] for role, need in step.needs.items()}
-        artifact = step.run(self.workspace, found, spread, step.stage in self.selection.force)
+        artifact = step.run(self.workspace, found, spread, forced=step.stage in self.selection.force)
         with self._saving:
             self.done[step] = artifact
             self.run.artifacts[str(step)] = artifact.address
-            self.built += [str(step)] * (artifact.created >= self.run.started)
+            if artifact.created >= self.run.started:
+                self.built.append(str(step))
             self.run.save(self.workspace)
 
     def track(self) -> None:

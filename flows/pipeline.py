@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 from prefect import flow, get_client, task
 from prefect.artifacts import create_markdown_artifact
@@ -16,16 +16,17 @@ from prefect.runtime import flow_run
 from vqg.flows import environment
 from vqg.flows.config import load_config
 from vqg.flows.execution import Execution
-from vqg.flows.plan import STAGES, Selection
+from vqg.flows.process import tune_process
+from vqg.flows.survey import Selection
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg.tasks.results.catalogue import results_in
-from vqg.tasks.results.comparison import markdown
-from vqg.tasks.step import Spread, Step
+from vqg.tasks.results.formats import markdown
+from vqg.tasks.results.tables import tables
+from vqg.tasks.step import STAGES, Spread, Stage, Step
 
 log = logging.getLogger(__name__)
 
-Stage = Literal["fetch", "merge", "features", "vocab", "exemplars", "train", "generate", "score", "report"]
 RECORD_SECONDS = 20
 
 
@@ -71,7 +72,7 @@ def _summary(execution: Execution) -> str:
         built = str(step) in execution.built
         lines.append(f"| {step} | {'built' if built else 'fresh'} | {artifact.seconds if built else 0:.1f} |")
     scores: list[Artifact] = [artifact for step, artifact in execution.done.items() if step.stage == "score"]
-    return "\n".join([*lines, "", markdown(results_in(scores))])
+    return "\n".join([*lines, "", markdown(tables(results_in(scores)))])
 
 
 def run_now(execution: Execution) -> None:
@@ -99,6 +100,7 @@ def _deployed(
     config: str, overrides: list[str], data: str | None, workspace: str | None, dask: str | None, selection: Selection
 ) -> None:
     logging.getLogger("vqg").setLevel(logging.INFO)
+    tune_process()
     place = Workspace(workspace).create()
     environment.prepare(place)
     execution = Execution(load_config(config, overrides, data), place, selection, dask)
@@ -132,7 +134,8 @@ def single_stage(
     dask: str | None = None,
 ) -> None:
     """Run one stage, whose inputs must be up to date."""
-    _deployed(config, overrides or [], data, workspace, dask, Selection(only=stage, force=(stage,) * force))
+    selection = Selection(only=stage, force=(stage,) if force else ())
+    _deployed(config, overrides or [], data, workspace, dask, selection)
 
 
 @flow(name="vqg-samplers")

@@ -45,12 +45,11 @@ def reference() -> str:
                 f"and its default is `{Config().place.backbone}`."
             ]
             continue
-        lines += ["A setting left `null` keeps each model's own value, which [models](models.md) lists.", ""] * (
-            section == "train"
-        )
+        if section == "train":
+            lines += ["A setting left `null` keeps each model's own value, which [models](models.md) lists.", ""]
         lines += ["| Key | Default | Meaning |", "|---|---|---|"]
         lines += [
-            f"| `{key}` | `{json.dumps(value).strip(chr(34))}` | {declared.description} |"
+            f"| `{key}` | `{value if isinstance(value, str) else json.dumps(value)}` | {declared.description} |"
             for key, declared, value in settings
         ]
     return "\n".join(lines)

@@ -78,6 +78,7 @@ def serve_schedule(
         "features.weights": config.features.weights,
         "place.weights": config.place.weights,
     }
+    paths |= {f"systems.{name}": file for name, file in config.systems.items()}
     if config.train.init_from and Path(config.train.init_from).is_dir():
         paths["train.init_from"] = Path(config.train.init_from).resolve()
     overrides = [*overrides, *(f"{key}={path}" for key, path in paths.items() if path and key != "data.path")]

@@ -11,7 +11,7 @@ from typing import Any
 from vqg.storage.digests import FileDigests, digest_value
 from vqg.storage.files import flush, locked, read_json, write_json
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 
 
@@ -31,12 +31,21 @@ class Identity:
 
     def changes_since(self, old: "Identity") -> list[str]:
         changes = ["the stage's code changed"] if old.version != self.version else []
-        for name in sorted(self.settings.keys() | old.settings.keys()):
-            before, now = old.settings.get(name), self.settings.get(name)
+        for name in sorted(self.settings.keys() & old.settings.keys()):
+            before, now = old.settings[name], self.settings[name]
             if before != now:
                 changes.append(f"setting {name} changed from {before} to {now}")
+        if added := sorted(self.settings.keys() - old.settings.keys()):
+            changes.append(f"it now depends on {_listed(added)}")
+        if dropped := sorted(old.settings.keys() - self.settings.keys()):
+            changes.append(f"it no longer depends on {_listed(dropped)}")
         names = sorted(self.inputs.keys() | old.inputs.keys())
         return changes + [f"input {name} changed" for name in names if old.inputs.get(name) != self.inputs.get(name)]
+
+
+def _listed(names: list[str], most: int = 4) -> str:
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,8 @@ class Workspace:
         self.store = Store(self.root / "store", self.digests)
         if self.root.is_file():
             raise StorageError(f"The workspace {self.root} is a file. Name a folder with --workspace.")
-        if self.marker.exists() and (found := self._describe()["format"]) != FORMAT:
-            raise StorageError(f"{self.root} has format {found}, and this version reads {FORMAT}. Upgrade vqg.")
+        if self.marker.exists() and (found := self._describe()["format"]) not in range(1, FORMAT + 1):
+            raise StorageError(f"{self.root} has format {found}, and this version reads up to {FORMAT}. Upgrade vqg.")
 
     @property
     def id(self) -> str:
@@ -37,6 +37,8 @@ class Workspace:
             with locked(self.locks / "create", "creating the workspace"):
                 if not self.marker.exists():
                     write_json(self.marker, {"format": FORMAT, "id": uuid.uuid4().hex})
+        if self._describe()["format"] != FORMAT:  # An earlier release could not read what a run now adds.
+            write_json(self.marker, self._describe() | {"format": FORMAT})
         return self
 
     def require(self) -> "Workspace":

@@ -5,7 +5,8 @@ from typing import Any
 from pydantic import Field
 
 from vqg.storage.workspace import Workspace
-from vqg.tasks.features.step import FILE, Features, by_encoder, photographs_of
+from vqg.tasks.features.step import Features
+from vqg.tasks.features.stored import FILE, by_encoder, located
 from vqg.tasks.progress import progress
 from vqg.tasks.step import Found, Job, Settings, Step
 
@@ -38,7 +39,7 @@ class Exemplars(Step):
         from vqg_models.generators.recurrent.training.exemplars import find_exemplars
         from vqg_models.vision.perceptual import near_pairs
 
-        ids = [sha for sha, _ in photographs_of(job.found["merge"], split="train")]
+        ids = [sha for sha, _ in located(job.found["merge"], split="train")]
         phash = {row["sha256"]: int(row["phash"], 16) for row in read_rows(job.found["merge"] / "images.parquet")}
         alike: dict[int, list[int]] = {}
         for row, sha in enumerate(ids):

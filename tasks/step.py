@@ -1,11 +1,12 @@
 """What every stage has in common: an identity, a check against the store, and a way to be built."""
 
+import json
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict
 
@@ -18,6 +19,8 @@ Found = Mapping[str, Artifact]
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 State = Literal["fresh", "stale", "missing"]
 Device = Literal["auto", "cpu", "cuda"]
+Stage = Literal["fetch", "merge", "features", "vocab", "exemplars", "train", "generate", "score", "report"]
+STAGES: tuple[str, ...] = get_args(Stage)
 
 
 class Settings(BaseModel):
@@ -55,7 +58,7 @@ class Step(ABC):
 
     def __init__(self, name: str, settings: dict[str, Any], **needs: "Step | None") -> None:
         self.name = name
-        self.settings = settings
+        self.settings = json.loads(json.dumps(settings))  # As a manifest gives them back.
         self.needs = {role: step for role, step in needs.items() if step}
 
     def __str__(self) -> str:
@@ -106,3 +109,10 @@ class Step(ABC):
             )
         self.tidy(workspace, artifact)
         return artifact
+
+
+def with_needs(step: Step) -> Iterator[Step]:
+    """The step, after all that it needs. One may come several times."""
+    for need in step.needs.values():
+        yield from with_needs(need)
+    yield step

@@ -11,7 +11,8 @@ import psutil
 
 from vqg.flows.config import load_config
 from vqg.flows.execution import Execution
-from vqg.flows.plan import Selection, plan, status
+from vqg.flows.plan import plan
+from vqg.flows.survey import Selection, status
 
 TINY = (
     *("features.backbone=resnet18", "train.hidden=32", "train.epochs=4", "train.kl_warmup=1", "score.meteor=false"),

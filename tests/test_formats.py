@@ -6,9 +6,12 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from driving import cli_json, contents
+from driving import TINY, cli_json, contents
+from make_format_archive import SETTINGS
 
 import vqg
+from vqg.flows.config import load_config
+from vqg.flows.plan import plan
 from vqg.storage.feature_files import FeatureFile
 from vqg.storage.parquet import read_rows
 from vqg.storage.workspace import FORMAT, Workspace
@@ -47,3 +50,14 @@ def test_each_model_still_asks_what_it_did(stored, tmp_path):
         folder = shutil.copytree(find_model(stored, model), tmp_path / model)
         assert vqg.load(folder).ask(tmp_path / "picture.jpg", sampler="greedy")[0]["questions"] == questions
         assert len(vqg.load(folder).ask(tmp_path / "picture.jpg", n=2)[0]["questions"]) == 2
+
+
+@pytest.mark.parametrize("stored", ARCHIVES[:1], indirect=True)
+def test_status_says_why_a_step_of_the_first_release_is_stale(stored):
+    (merged,) = stored.store.all("merge")
+    config = load_config("demo", [*TINY, *SETTINGS])
+    step = next(step for step in plan(config, stored) if str(step) == "train vae")
+    found = {"merge": merged, "features": stored.store.all("features")[0], "vocab": stored.store.all("vocab")[0]}
+    verdict = step.check(stored, found)
+    assert verdict.state == "stale"
+    assert "it now depends on train.version; it no longer depends on cues, train.borrows" in verdict.reason

@@ -9,7 +9,7 @@ import vqg
 from vqg.flows.config import load_config
 from vqg.storage.parquet import write_rows
 from vqg.tasks.readers.own import read_own
-from vqg.tasks.results.comparison import as_text
+from vqg.tasks.results.formats import as_text
 from vqg.tasks.score.files import read_questions
 from vqg_models.errors import VqgError
 

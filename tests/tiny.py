@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import torch
 
-from vqg_models.generators.recurrent.networks import NETWORKS
+from vqg_models.generators.named import BUILT_IN
 from vqg_models.generators.recurrent.networks.decoder import Sizes
-from vqg_models.generators.recurrent.recipes import RECIPES
 from vqg_models.generators.recurrent.training.examples import Photographs, Sentences, batches
-from vqg_models.generators.recurrent.weights import Model
-from vqg_models.selection.pool import Rarity
+from vqg_models.generators.recurrent.weights import Weights
+from vqg_models.photograph import Photograph
+from vqg_models.selection.wording import Idf
 from vqg_models.vocabulary import SPECIALS, START, Vocabulary
 
 PHOTOGRAPHS = 12
@@ -17,12 +17,12 @@ PHOTOGRAPHS = 12
 
 def tiny_model(name, words=13, **changes):
     torch.manual_seed(0)
-    recipe = replace(RECIPES[name], **{"hidden": 16, "latent": 4} | changes)
+    recipe = replace(BUILT_IN[name], **{"hidden": 16} | changes).configured({"latent": 4})
     vocabulary = Vocabulary(f"w{number}" for number in range(words))
     sizes = Sizes(len(vocabulary), len(vocabulary), image=10, grid=6, place=5)
     sentences = tiny_sentences()
-    rarity = {"natural": Rarity.measure(sentences.words[:, 1:].numpy(), sentences.photographs[:, 0].numpy())}
-    return Model(name, recipe, sizes, vocabulary, vocabulary, rarity, NETWORKS[recipe.network](recipe, sizes))
+    idf = {"natural": Idf.measure(sentences.words[:, 1:].numpy(), sentences.photographs[:, 0].numpy())}
+    return Weights(recipe, sizes, vocabulary, vocabulary, idf, recipe.network(sizes))
 
 
 def tiny_sentences():
@@ -35,7 +35,7 @@ def tiny_sentences():
 
 
 def tiny_photographs(name):
-    random, recipe, rows = torch.Generator().manual_seed(1), RECIPES[name], torch.arange(PHOTOGRAPHS)
+    random, recipe, rows = torch.Generator().manual_seed(1), BUILT_IN[name], torch.arange(PHOTOGRAPHS)
     vectors = {
         cue: torch.randn(PHOTOGRAPHS, size, generator=random).half() for cue, size in (("image", 10), ("place", 5))
     }
@@ -43,9 +43,15 @@ def tiny_photographs(name):
     texts = {cue: torch.randint(len(SPECIALS), 20, (PHOTOGRAPHS, 15), generator=random) for cue in ("caption", "tags")}
     exemplars = (rows[:, None, None] + torch.tensor([[1], [5]])) % PHOTOGRAPHS
     return Photographs(
-        vectors, grid.__getitem__, texts, torch.arange(PHOTOGRAPHS + 1), exemplars if recipe.gamma else None
+        vectors, grid.__getitem__, texts, torch.arange(PHOTOGRAPHS + 1), exemplars if recipe.needs.exemplars else None
     )
 
 
 def tiny_batch(name):
-    return next(batches(tiny_sentences(), tiny_photographs(name), torch.arange(9), 9, torch.device("cpu"), True))
+    return next(
+        batches(tiny_sentences(), tiny_photographs(name), torch.arange(9), 9, torch.device("cpu"), training=True)
+    )
+
+
+def as_photographs(vectors):
+    return [Photograph(str(row), str(row), None, {"image": vector}.get) for row, vector in enumerate(vectors)]

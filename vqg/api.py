@@ -26,8 +26,17 @@ def load(path: PathLike | None = None, model: str | None = None, device: str = "
         raise VqgError(str(error)) from None
     from vqg_models.questioner import Questioner
 
-    home = next((one for one in map(Workspace, folder.parents[3:4]) if one.marker.exists()), None)
-    return Questioner(folder, home.cache / "graphs" if home and os.access(home.root, os.W_OK) else None, device)
+    return Questioner(folder, _graphs_of_its_workspace(folder), device)
+
+
+def _graphs_of_its_workspace(model: Path) -> Path | None:
+    """A model in a workspace lies at store/train/KEY/model."""
+    from vqg.storage.workspace import Workspace
+
+    if len(model.parents) < 4:
+        return None
+    home = Workspace(model.parents[3])
+    return home.cache / "graphs" if home.marker.exists() and os.access(home.root, os.W_OK) else None
 
 
 def score(

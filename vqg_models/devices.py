@@ -1,11 +1,10 @@
 """What this machine's processors can do."""
 
-import ctypes
-import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
+from functools import cache
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 from vqg_models.errors import VqgError
 
@@ -22,21 +21,14 @@ def has_bfloat16(device: torch.device) -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-@contextmanager
-def half_the_threads() -> Iterator[None]:
-    """For work beside the backbone's. PyTorch's threads spin while they wait for one that has lost its core."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(max(1, threads // 2))
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
 
 
-def keep_freed_memory() -> None:
-    """Stop glibc from handing each step's tensors back to the system, only to fault them in again at the next."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 512 << 20)
-        libc.mallopt(mmap_threshold, 32 << 20)
+def half_the_threads() -> AbstractContextManager[object]:
+    """For work beside the backbone's, since PyTorch's threads spin while they wait for one that has lost its core.
+
+    OpenMP keeps a count for each calling thread, so the host's other threads are left as they are.
+    """
+    return _openmp().limit(limits=max(1, torch.get_num_threads() // 2))

@@ -5,7 +5,7 @@ torch.nn.Linear does not.
 """
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 ROWS = 16  # oneDNN compiles a kernel for each shape, so row counts are rounded up to this.
@@ -24,14 +24,36 @@ def _rounded(rows: Tensor) -> Tensor:
 
 
 class Linear:
-    def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
-        self.packed, self.bias = _on_onednn(weight), bias
+    def __init__(self, weight: Tensor, bias: Tensor | None = None, *, then_gelu: bool = False) -> None:
+        self.packed, self.bias, self.then_gelu = _on_onednn(weight), bias, then_gelu
         self.weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 256) if self.packed else weight
 
     def __call__(self, rows: Tensor) -> Tensor:
         if not self.packed:
-            return functional.linear(rows, self.weight, self.bias)
-        return torch.ops.mkldnn._linear_pointwise(_rounded(rows), self.weight, self.bias, "none", [], "")[: len(rows)]
+            product = functional.linear(rows, self.weight, self.bias)
+            return functional.gelu(product, approximate="tanh") if self.then_gelu else product
+        name, form = ("gelu", "tanh") if self.then_gelu else ("none", "")
+        return torch.ops.mkldnn._linear_pointwise(_rounded(rows), self.weight, self.bias, name, [], form)[: len(rows)]
+
+
+class PackedLinear(nn.Module):
+    """Takes the place of a frozen nn.Linear inside another library's model."""
+
+    def __init__(self, layer: nn.Linear, *, then_gelu: bool = False) -> None:
+        super().__init__()
+        self.multiply = Linear(layer.weight, layer.bias, then_gelu=then_gelu)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.multiply(inputs.flatten(0, -2)).unflatten(0, inputs.shape[:-1])
+
+
+def pack_linear_layers(model: nn.Module) -> None:
+    """For inference only. One layer at a time, so that the weights are never held twice."""
+    names = [name for name, module in model.named_modules() if isinstance(module, nn.Linear)]
+    for name in names:
+        layer = model.get_submodule(name)
+        assert isinstance(layer, nn.Linear)
+        model.set_submodule(name, PackedLinear(layer))
 
 
 class Shortlist:

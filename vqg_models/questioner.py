@@ -1,10 +1,11 @@
 """A model folder, ready to ask about pictures."""
 
 import contextlib
+import hashlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import repeat, tee
+from itertools import tee
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
@@ -13,12 +14,14 @@ from PIL import Image
 
 from vqg_models.devices import choose_device, half_the_threads
 from vqg_models.errors import VqgError, unknown
-from vqg_models.generators.recurrent.weights import Model
-from vqg_models.generators.recurrent.writer import Request, Writer
+from vqg_models.generators.generator import Request
+from vqg_models.model import Model
+from vqg_models.photograph import FEATURES, Photograph, encoder_folder
+from vqg_models.runtime import Runtime
 from vqg_models.samplers import MAX_BEAMS, parse_sampler
 from vqg_models.streams import chunks
 from vqg_models.text import MAX_CHARACTERS, tokenize
-from vqg_models.vision.encoder import Encoder, Features, runnable, shared_graph_folder
+from vqg_models.vision.encoder import Encoder, Features, runnable
 from vqg_models.vision.folders import pictures_in
 from vqg_models.vision.pictures import PictureError, decode, read_file
 from vqg_models.vision.spec import EncoderSpec
@@ -37,19 +40,17 @@ class Answer(TypedDict):
 class Questioner:
     def __init__(self, folder: Path, graphs: Path | None = None, device: str = "auto") -> None:
         """`graphs` is where the prepared backbone is kept. By default it is the Hugging Face cache."""
-        self.folder, self.graphs, self.device = folder, graphs, choose_device(device)
-        self.model = Model.load(folder, self.device)
-        self.writer = Writer(self.model)
+        self.folder, self.runtime = folder, Runtime(choose_device(device).type, graphs)
+        self.model = Model.load(folder, self.runtime)
 
     @cached_property
     def encoders(self) -> dict[str, Encoder]:
-        folders = {"image": self.folder} | (
-            {"place": self.folder / "place"} if "place" in self.model.recipe.cues else {}
-        )
-        graphs = self.graphs or shared_graph_folder()
-        return {
-            cue: Encoder(runnable(EncoderSpec.load(one)), one, graphs, self.device.type) for cue, one in folders.items()
-        }
+        encoders = {}
+        for name in self.model.generator.needs.encoders:
+            folder = encoder_folder(self.folder, name)
+            spec = runnable(EncoderSpec.load(folder))
+            encoders[name] = Encoder(spec, folder, self.runtime.graphs, self.runtime.device)
+        return encoders
 
     def ask(
         self,
@@ -80,51 +81,77 @@ class Questioner:
             raise VqgError("The seed must not be negative.")
         if style not in (None, "natural", "literal"):
             raise unknown("style", str(style), ("natural", "literal"))
-        if style and not (model.recipe.styled and style in model.rarity):
+        if style and not (model.generator.tells_styles_apart and style in model.styles):
             raise VqgError(
                 f"The model {model.name} was not trained to tell a {style} style apart. Leave the style out."
             )
         prefix = tuple(tokenize((starts_with or "")[:MAX_CHARACTERS]))
         if len(prefix) > MAX_PREFIX_WORDS:
             raise VqgError(f"A question's start may have at most {MAX_PREFIX_WORDS} words.")
-        own = parse_sampler(model.recipe.samplers[0])
-        chosen = parse_sampler(sampler) if sampler else own if n == own.count == 1 else parse_sampler(f"diverse-{n}")
+        own = parse_sampler(model.generator.samplers[0])
+        if sampler:
+            chosen = parse_sampler(sampler)
+        elif n == own.count == 1:
+            chosen = own
+        else:
+            chosen = parse_sampler(f"diverse-{n}")
         request = Request(chosen, style or model.default_style, model.seed if seed is None else seed, prefix)
-        self.writer.check(request)
+        model.check(request)
         return request
 
     def stream(
         self, images: Picture | Iterable[Picture], request: Request, caption: str | None = None
     ) -> Iterator[Answer]:
         """Answers as they are ready, in order. Memory does not grow with their number."""
-        if caption is not None and not self.model.recipe.reads_captions:
+        if caption is not None and not self.model.generator.reads_captions:
             raise VqgError(f"The model {self.model.name} reads no captions. Leave the caption out, or use mdn-joint.")
         if caption is not None and len(caption) > MAX_CHARACTERS:
             raise VqgError(f"A caption may have at most {MAX_CHARACTERS:,} characters.")
-        pictures, *copies = tee(_expanded(images), 1 + len(self.encoders))
-        encoded = (encoder.encode(copy, _read) for encoder, copy in zip(self.encoders.values(), copies, strict=True))
-        for batch in chunks(zip(pictures, zip(*encoded, strict=True), strict=True), BATCH):
-            good = [results for _, results in batch if not any(isinstance(one, PictureError) for one in results)]
-            captions = list(repeat(tokenize(caption or ""), len(good)))
+        for batch in chunks(self._looked_at(images, caption), BATCH):
+            readable = [seen for _, seen in batch if isinstance(seen, Photograph)]
             with half_the_threads():
-                written = iter(self.writer.write(self.cues(good), request, captions) if good else ())
-            for picture, results in batch:
-                name = str(picture) if isinstance(picture, Path) else None
-                if error := next((one for one in results if isinstance(one, PictureError)), None):
-                    yield {"image": name, "error": str(error)}
-                elif questions := next(written):
-                    yield {"image": name, "questions": questions}
+                written = iter(self.model.write(readable, request))
+            for name, seen in batch:
+                if not isinstance(seen, Photograph):
+                    yield {"image": name, "error": str(seen)}
+                elif chosen := next(written):
+                    yield {"image": name, "questions": chosen.texts}
                 else:
                     yield {"image": name, "error": "the model has no well-formed question that starts that way"}
 
-    def cues(self, encoded: Sequence[Sequence[Features]]) -> dict[str, np.ndarray]:
-        """What the writer takes, from each picture's result under each encoder."""
-        cues = {
-            cue: np.stack([results[place].vector for results in encoded]) for place, cue in enumerate(self.encoders)
-        }
-        return cues | (
-            {"grid": np.stack([results[0].grid for results in encoded])} if "grid" in self.model.recipe.cues else {}
-        )
+    def _looked_at(
+        self, images: Picture | Iterable[Picture], caption: str | None
+    ) -> Iterator[tuple[str | None, Photograph | PictureError]]:
+        """Each picture's path, and the picture with its features or else why it has none."""
+        pictures, *copies = tee(_expanded(images), 1 + len(self.encoders))
+        streams = [encoder.encode(copy, _read) for encoder, copy in zip(self.encoders.values(), copies, strict=True)]
+        for picture, *results in zip(pictures, *streams, strict=True):
+            name = str(picture) if isinstance(picture, Path) else None
+            try:
+                yield name, _photograph(picture, dict(zip(self.encoders, results, strict=True)), caption)
+            except PictureError as error:
+                yield name, error
+
+
+def _photograph(
+    picture: Path | Image.Image | bytes, encoded: dict[str, Features | PictureError], caption: str | None
+) -> Photograph:
+    for result in encoded.values():
+        if isinstance(result, PictureError):
+            raise result
+    if not encoded:  # Nothing has read it yet.
+        _read(picture)
+
+    def features(name: str) -> np.ndarray:
+        return getattr(encoded[FEATURES[name].encoder], FEATURES[name].array)
+
+    if isinstance(picture, Image.Image):
+        content = picture.tobytes()
+    else:
+        content = read_file(picture) if isinstance(picture, Path) else picture
+    digest = hashlib.sha256(content).hexdigest()
+    name = str(picture) if isinstance(picture, Path) else digest
+    return Photograph(name, digest, lambda: _read(picture), features, caption)
 
 
 def _expanded(images: Picture | Iterable[Picture]) -> Iterator[Path | Image.Image | bytes]:

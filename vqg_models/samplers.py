@@ -1,64 +1,187 @@
-"""Samplers by name."""
+"""Samplers by name. Each says how candidates are drawn, and which selector then picks among them."""
 
 import re
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
+from vqg_models.candidates import Candidates
 from vqg_models.errors import VqgError
-from vqg_models.generators.recurrent.recipes import Recipe
+from vqg_models.parts import Part
+from vqg_models.selection.selectors import AsDrawn, DiverseSet, Exploration, Selector
+
+if TYPE_CHECKING:
+    import numpy as np
 
 MAX_SAMPLES = 10_000
 MAX_BEAMS = 200
+LEAST_VALUE = 0.01
 
-_VALUE, _COUNT = r"(?P<value>\d{1,6}(?:\.\d+)?)", r"(?P<count>\d{1,12})"
-# kind: (how it is written, its pattern)
-FORMS = {
-    "normal": ("N1-100", rf"N{_VALUE}-{_COUNT}"),
-    "uniform": ("U10-500", rf"U{_VALUE}-{_COUNT}"),
-    "greedy": ("greedy", r"greedy|max"),
-    "beam": ("beam-8", r"beam-(?P<value>\d{1,6})"),
-    "beams": ("beams-5", rf"beams-{_COUNT}"),
-    "diverse-beam": ("diverse-beam-5", rf"diverse-beam-{_COUNT}(?:-{_VALUE})?"),
-    "temperature": ("temperature-0.7-5", rf"sample|temperature-{_VALUE}(?:-{_COUNT})?"),
-    "top-k": ("top-k-10-5", rf"top-k-(?P<value>\d{{1,6}})(?:-{_COUNT})?"),
-    "nucleus": ("nucleus-0.9-5", rf"nucleus-{_VALUE}(?:-{_COUNT})?"),
-    "diverse": ("consensus, diverse-5", rf"consensus|diverse-{_COUNT}"),
-    "explore": ("explore-500", rf"explore-{_COUNT}"),
-}
+_VALUE, _WHOLE, _COUNT = r"(?P<value>\d{1,6}(?:\.\d+)?)", r"(?P<value>\d{1,6})", r"(?P<count>\d{1,12})"
+
+
+class Search(Protocol):
+    """The ways in which a word-level model can write for some photographs."""
+
+    def greedy(self) -> list[Candidates]: ...
+    def from_latents(self, sampler: "Latent") -> list[Candidates]: ...
+    def beam(self, width: int, keep: int, groups: int = 1, penalty: float = 0.0) -> list[Candidates]: ...
+    def sample(self, count: int, **rule: Any) -> list[Candidates]: ...
+    def pool(self, count: int) -> list[Candidates]: ...
 
 
 @dataclass(frozen=True)
-class Sampler:
+class Sampler(Part, ABC):
     name: str
-    kind: str
-    value: float  # A scale, temperature, k, p, beam width or diversity penalty.
-    count: int  # Questions a photograph.
+    value: float = 1.0  # A scale, temperature, k, p, beam width or diversity penalty.
+    count: int = 1  # Questions a photograph.
+
+    example: ClassVar[str]
+    pattern: ClassVar[str]
+    most: ClassVar[int] = MAX_SAMPLES
+    selector: ClassVar[Selector] = AsDrawn()
+    nests: ClassVar[bool] = False  # Whether a smaller count gives the first questions of a larger one.
+
+    @abstractmethod
+    def draw(self, search: Search) -> list[Candidates]: ...
 
     @property
-    def is_latent(self) -> bool:
-        return self.kind in ("normal", "uniform")
+    def width(self) -> int:
+        """How many sentences are written side by side for one photograph."""
+        return self.count
 
-    def suits(self, recipe: Recipe) -> bool:
-        if self.is_latent:
-            return recipe.network == "vae"
-        return recipe.network != "none" or self.kind in ("diverse", "explore")
+    def check(self) -> None:
+        if not 1 <= self.width <= self.most:
+            raise VqgError(f"Sampler {self.name}: its count must be from 1 to {self.most:,}.")
 
     def starts(self, other: "Sampler") -> bool:
         """Whether this sampler's questions are the first of a longer one's."""
-        drawn = self.is_latent or self.kind in ("temperature", "top-k", "nucleus")
-        return drawn and (self.kind, self.value) == (other.kind, other.value) and self.count < other.count
+        return self.nests and self.count < other.count and replace(self, name=other.name, count=other.count) == other
+
+
+class Latent(Sampler):
+    """The VAE's schemes: greedy decoding from many values of z."""
+
+    nests = True
+
+    @abstractmethod
+    def z(self, random: "np.random.Generator", size: int) -> "np.ndarray":
+        """[count, size]"""
+
+    def draw(self, search: Search) -> list[Candidates]:
+        return search.from_latents(self)
+
+
+class Normal(Latent):
+    example, pattern = "N1-100", rf"N{_VALUE}-{_COUNT}"
+
+    def z(self, random: "np.random.Generator", size: int) -> "np.ndarray":
+        return random.standard_normal((self.count, size)) * self.value
+
+
+class Uniform(Latent):
+    example, pattern = "U10-500", rf"U{_VALUE}-{_COUNT}"
+
+    def z(self, random: "np.random.Generator", size: int) -> "np.ndarray":
+        return random.uniform(-1, 1, (self.count, size)) * self.value
+
+
+class WordByWord(Sampler):
+    """Those that need a network's scores for the next word."""
+
+
+class Greedy(WordByWord):
+    example, pattern = "greedy", r"greedy|max"
+
+    def draw(self, search: Search) -> list[Candidates]:
+        return search.greedy()
+
+
+class Beam(WordByWord):
+    example, pattern, most = "beam-8", rf"beam-{_WHOLE}", MAX_BEAMS
+
+    @property
+    def width(self) -> int:
+        return int(self.value)
+
+    def draw(self, search: Search) -> list[Candidates]:
+        return search.beam(self.width, keep=1)
+
+
+class Beams(WordByWord):
+    example, pattern, most = "beams-5", rf"beams-{_COUNT}", MAX_BEAMS
+
+    def draw(self, search: Search) -> list[Candidates]:
+        return search.beam(self.count, keep=self.count)
+
+
+class DiverseBeam(WordByWord):
+    example, pattern, most = "diverse-beam-5", rf"diverse-beam-{_COUNT}(?:-{_VALUE})?", MAX_BEAMS
+
+    def draw(self, search: Search) -> list[Candidates]:
+        return search.beam(self.count, keep=self.count, groups=self.count, penalty=self.value)
+
+
+class AtRandom(WordByWord):
+    nests = True
+    highest_value: ClassVar[float] = float("inf")
+
+    def check(self) -> None:
+        super().check()
+        if not LEAST_VALUE <= self.value <= self.highest_value:
+            raise VqgError(f"Sampler {self.name}: {self.value:g} is out of range. Try {self.example}.")
+
+
+class Temperature(AtRandom):
+    example, pattern = "temperature-0.7-5", rf"sample|temperature-{_VALUE}(?:-{_COUNT})?"
+
+    def draw(self, search: Search) -> list[Candidates]:
+        return search.sample(self.count, temperature=self.value)
+
+
+class TopK(AtRandom):
+    example, pattern = "top-k-10-5", rf"top-k-{_WHOLE}(?:-{_COUNT})?"
+
+    def draw(self, search: Search) -> list[Candidates]:
+        return search.sample(self.count, top_k=int(self.value))
+
+
+class Nucleus(AtRandom):
+    example, pattern, highest_value = "nucleus-0.9-5", rf"nucleus-{_VALUE}(?:-{_COUNT})?", 1.0
+
+    def draw(self, search: Search) -> list[Candidates]:
+        return search.sample(self.count, top_p=self.value)
+
+
+class Choosing(Sampler):
+    """Those that take a pool of weighted candidates, which any generator can give."""
+
+    def draw(self, search: Search) -> list[Candidates]:
+        return search.pool(self.count)
+
+
+class Diverse(Choosing):
+    example, pattern, most = "consensus, diverse-5", rf"consensus|diverse-{_COUNT}", MAX_BEAMS
+    selector = DiverseSet()
+
+
+class Explore(Choosing):
+    example, pattern = "explore-500", rf"explore-{_COUNT}"
+    selector = Exploration()
+
+
+SAMPLERS: tuple[type[Sampler], ...] = (
+    *(Normal, Uniform, Greedy, Beam, Beams, DiverseBeam),
+    *(Temperature, TopK, Nucleus, Diverse, Explore),
+)
 
 
 def parse_sampler(name: str) -> Sampler:
-    for kind, (_, pattern) in FORMS.items():
-        if match := re.fullmatch(pattern, name):
+    for kind in SAMPLERS:
+        if match := re.fullmatch(kind.pattern, name):
             given = match.groupdict()
-            sampler = Sampler(name, kind, float(given.get("value") or 1), int(given.get("count") or 1))
-            most = MAX_BEAMS if "beam" in kind or kind == "diverse" else MAX_SAMPLES
-            if not 1 <= (sampler.value if kind == "beam" else sampler.count) <= most:
-                raise VqgError(f"Sampler {name}: its count must be from 1 to {most:,}.")
-            if (sampler.value < 0.01 and kind in ("temperature", "top-k", "nucleus")) or (
-                kind == "nucleus" and sampler.value > 1
-            ):
-                raise VqgError(f"Sampler {name}: {sampler.value:g} is out of range for {kind}.")
+            sampler = kind(name, float(given.get("value") or 1), int(given.get("count") or 1))
+            sampler.check()
             return sampler
-    raise VqgError(f"Unknown sampler '{name}'. They are written like: {', '.join(form for form, _ in FORMS.values())}.")
+    examples = ", ".join(kind.example for kind in SAMPLERS)
+    raise VqgError(f"Unknown sampler '{name}'. They are written like: {examples}.")

@@ -1,4 +1,4 @@
-# Every model on one split and one set of features. place-joint joins them when place.weights names a file.
+# Every model on one split and one set of features. place-joint needs place.weights, and must be added to the list.
 models:
   - vae
   - mdn-joint

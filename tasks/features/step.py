@@ -2,174 +2,28 @@
 
 import logging
 import shutil
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
-
-from pydantic import Field
+from typing import TYPE_CHECKING, Any
 
 from vqg.storage.digests import digest_file, digest_value
 from vqg.storage.files import locked, replacing
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
-from vqg.tasks.merge.library import Library
+from vqg.tasks.features.calibration import Calibration
+from vqg.tasks.features.extractor import Extractor, open_encoder
+from vqg.tasks.features.settings import FeatureSettings
+from vqg.tasks.features.stored import FILE, Located, located
 from vqg.tasks.merge.step import Merge
 from vqg.tasks.progress import progress
-from vqg.tasks.step import Device, Found, Job, Settings, Step
-from vqg_models.errors import VqgError
+from vqg.tasks.step import Device, Found, Job, Step
 from vqg_models.streams import chunks
-from vqg_models.vision.spec import ALIASES, WEIGHTS_STEM, EncoderSpec, copy_spec, resolve_layer
+from vqg_models.vision.spec import EncoderSpec, copy_spec
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from vqg.storage.feature_files import FeatureFile
-    from vqg_models.vision.encoder import Encoder
 
 log = logging.getLogger(__name__)
-
-FILE = "features.h5"
-Photograph = tuple[str, str]  # SHA-256 and location.
-
-
-class FeatureSettings(Settings):
-    backbone: str = "vgg16"
-    """`vgg16`, `vgg19`, `dinov2`, `clip`, or any timm name, such as `resnet50.a1_in1k`."""
-    layer: Literal["fc6", "fc7", "pooled", "pooled+mean"] = "fc6"
-    """`fc6` and `fc7` mean `pooled` for a backbone that is not VGG. `pooled+mean` appends the mean of the last grid."""
-    weights: Path | None = None
-    """A weights file for the backbone, in place of the published one."""
-    precision: Literal["auto", "fp32"] = "auto"
-    """`auto` takes fp16 on CUDA and int8 on CPU, if a check against fp32 passes."""
-    batch_size: int = Field(64, ge=1, le=4096)
-    """Photographs in a GPU batch, or in flight on the CPU."""
-    shard_size: int = Field(256, ge=1, le=65536)
-    """Photographs saved at a time. A crash loses at most this many."""
-
-
-def photographs_of(merged: Artifact, **equal: str) -> list[Photograph]:
-    from vqg.storage.parquet import read_rows
-
-    rows = read_rows(merged / "images.parquet", ["sha256", "location"], **equal)
-    return sorted({row["sha256"]: row["location"] for row in rows}.items())
-
-
-def by_encoder(found: Found) -> dict[str, str]:
-    """Digests of a step's inputs. Features are named by their encoder, so storing a grid too retrains nothing."""
-    return {role: artifact.facts.get("encoder", artifact.digest) for role, artifact in found.items()}
-
-
-class Calibration(Step):
-    """Chooses the precision and sets the int8 scales, once a workspace: new photographs must not move old features."""
-
-    stage = "features"
-
-    def __init__(
-        self, section: str, features: FeatureSettings, merge: Merge, device: Device, like: Path | None
-    ) -> None:
-        backbone = ALIASES.get(features.backbone, features.backbone)
-        settings = {"backbone": backbone, "layer": resolve_layer(backbone, features.layer)}
-        settings = {
-            f"{section}.{name}": value for name, value in (settings | {"precision": features.precision}).items()
-        }
-        super().__init__(
-            "calibration" if section == "features" else f"{section} calibration",
-            {} if like else settings | {"device": device},
-            merge=merge,
-        )
-        self.features, self.data, self.device, self.like = features, merge.data, device, like
-
-    def inputs(self, workspace: Workspace, found: Found) -> dict[str, str]:
-        if self.like:
-            return {"train.init_from": EncoderSpec.load(self.like).id}
-        inputs = {"kind of picture": "drawings" if found["merge"].facts["synthetic"] else "photographs"}
-        if self.features.weights:
-            if not (digest := workspace.digests.of([self.features.weights])[0]):
-                raise VqgError(f"The weights file {self.features.weights} cannot be read.")
-            inputs["weights"] = digest
-        return inputs
-
-    def build(self, job: Job) -> dict[str, Any]:
-        if self.like:
-            copy_spec(self.like, job.out)
-            return {"reason": "as the model to fine-tune"}
-        (facts,) = job.spread(self._calibrate, [(job.workspace, job.found["merge"], job.out)])
-        return dict(facts)
-
-    def _calibrate(self, order: tuple[Workspace, Artifact, Path]) -> dict[str, Any]:
-        from vqg_models.devices import choose_device
-        from vqg_models.vision.backbones import describe
-        from vqg_models.vision.calibration import PICTURES, calibrate
-        from vqg_models.vision.pictures import square_pixels
-
-        workspace, merged, out = order
-        weights = self.features.weights
-        if weights:
-            weights = Path(shutil.copyfile(weights, out / f"{WEIGHTS_STEM}{weights.suffix}"))
-        spec = describe(self.features.backbone, self.features.layer, weights)
-        facts: dict[str, Any] = {"reason": "it was asked for"}
-        if self.features.precision == "auto":
-            library, sample = self.data.library(workspace), photographs_of(merged, split="train")[:PICTURES]
-            pixels = [square_pixels(library.picture(location, sha), spec.size) for sha, location in sample]
-            spec, facts = calibrate(spec, out, pixels, workspace.cache / "graphs", choose_device(self.device))
-            facts = facts | {"checked_on": [sha for sha, _ in sample]}
-        spec.save(out)
-        log.info("features: %s %s in %s (%s)", spec.backbone, spec.layer, spec.precision, _evidence(facts))
-        return facts | {"precision": spec.precision}
-
-
-def _evidence(facts: dict[str, Any]) -> str:
-    return facts.get("reason") or f"cosine to fp32 {facts['mean_cosine']:.4f}, {facts['worst_cosine']:.4f} at worst"
-
-
-@dataclass(frozen=True)
-class Extractor:
-    """Everything that a worker needs to encode photographs."""
-
-    library: Library
-    folder: Path  # Holds the spec.
-    names: tuple[str, ...]
-    device: Device
-    batch_size: int
-
-    def encoder(self, spec: EncoderSpec) -> "Encoder":
-        return _encoder(spec, self.folder, self.library.workspace.cache / "graphs", self.device, self.batch_size)
-
-    def extract(self, order: tuple[EncoderSpec, Sequence[Photograph]]) -> dict[str, "np.ndarray"]:
-        import numpy as np
-
-        spec, photographs = order
-        results = list(self.encoder(spec).encode(photographs, lambda one: self.library.picture(one[1], one[0])))
-        arrays = {name: np.stack([getattr(result, name) for result in results]) for name in self.names}
-        if not all(np.isfinite(array).all() for array in arrays.values()):
-            raise VqgError(f"{spec.backbone} gave features that are not finite. Check its weights and precision.")
-        return arrays
-
-    def settle(self, order: tuple[EncoderSpec, Sequence[Photograph]]) -> tuple[EncoderSpec, dict[str, Any]]:
-        """The spec to use on this machine for pictures like these, which the stored scales may never have seen."""
-        from vqg_models.vision.calibration import fidelity, is_faithful
-        from vqg_models.vision.encoder import as_fp32, runnable
-
-        spec, sample = order
-        if runnable(spec) != spec:
-            return as_fp32(spec), {"reason": f"this machine cannot run {spec.precision}"}
-        if spec.precision == "fp32" or not sample:
-            return spec, {}
-        measured = fidelity(*(self.extract((one, sample))["vector"] for one in (spec, as_fp32(spec))))
-        if is_faithful(measured):
-            return spec, measured
-        return as_fp32(spec), {"reason": f"{spec.precision} missed the fidelity check on these pictures: {measured}"}
-
-
-@lru_cache(maxsize=2)
-def _encoder(spec: EncoderSpec, folder: Path, graphs: Path, device: Device, batch_size: int) -> "Encoder":
-    from vqg_models.devices import choose_device
-    from vqg_models.vision.encoder import Encoder
-
-    return Encoder(spec, folder, graphs, choose_device(device).type, batch_size)
 
 
 class Features(Step):
@@ -181,7 +35,8 @@ class Features(Step):
         features: FeatureSettings,
         merge: Merge,
         device: Device,
-        grid: bool,
+        *,
+        grid: bool = False,
         like: Path | None = None,
     ) -> None:
         calibration = Calibration(section, features, merge, device, like)
@@ -195,7 +50,7 @@ class Features(Step):
     def build(self, job: Job) -> dict[str, Any]:
         from vqg.storage.feature_files import assemble_features
 
-        calibration, photographs = job.found["calibration"], photographs_of(job.found["merge"])
+        calibration, photographs = job.found["calibration"], located(job.found["merge"])
         library = self.data.library(job.workspace)
         extractor = Extractor(library, calibration.path, self.names, self.device, self.features.batch_size)
         # New data in an old workspace gets its own check. Data that has only grown keeps the first one.
@@ -214,7 +69,7 @@ class Features(Step):
                 self._extract(job, extractor, spec, missing, shards, sources)
                 assemble_features(job.out / FILE, [sha for sha, _ in photographs], self.names, sources)
             finally:
-                _encoder.cache_clear()
+                open_encoder.cache_clear()
         copy_spec(calibration.path, job.out)
         spec.save(job.out)
         evidence = evidence or {name: value for name, value in calibration.facts.items() if name != "checked_on"}
@@ -252,7 +107,7 @@ class Features(Step):
         job: Job,
         extractor: Extractor,
         spec: EncoderSpec,
-        missing: list[Photograph],
+        missing: list[Located],
         shards: Path,
         sources: list["FeatureFile"],
     ) -> None:

@@ -1,7 +1,6 @@
-"""The generate stage: one sampler's questions for every evaluation photograph."""
+"""A model's questions under one sampler, for every evaluation photograph."""
 
-from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -11,21 +10,22 @@ from pydantic import Field
 from vqg.storage.files import read_json, write_json
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
-from vqg.tasks.features.step import FILE, by_encoder
-from vqg.tasks.generate.captions import CaptionChoice, caption_kind, human_captions
-from vqg.tasks.merge.records import stable_fraction, style_of
+from vqg.tasks.features.stored import StoredPhotographs, by_encoder
+from vqg.tasks.generate.scope import Scope
+from vqg.tasks.generate.system import GENERATED, QUESTIONS, Description, System
+from vqg.tasks.merge.records import style_of
 from vqg.tasks.progress import progress
 from vqg.tasks.step import Device, Found, Job, Settings, Step
-from vqg.tasks.train.step import MODEL, PLACE, Train
+from vqg.tasks.train.step import MODEL, Train
+from vqg_models.generators.generator import Request
 from vqg_models.samplers import Sampler
 from vqg_models.streams import chunks
 
 if TYPE_CHECKING:
-    from vqg_models.generators.recurrent.writer import Writer
+    from vqg_models.model import Model
 
-GENERATED = {"dataset": str, "split": str, "image_id": str, "captions": str, "questions": list[str]}
-QUESTIONS = "questions.parquet"
 SHARD_QUESTIONS = 50_000
+SHARD_PHOTOGRAPHS = 128
 
 
 class GenerateSettings(Settings):
@@ -33,134 +33,111 @@ class GenerateSettings(Settings):
     """Samplers by name. Each model takes those that it can use. By default each model's own."""
     splits: list[Literal["val", "test"]] = Field(["val", "test"], min_length=1)
     """The splits to write questions for and score. Use `[val]` while you tune."""
+    max_photographs: int | None = Field(None, ge=2)
+    """Score at most this many photographs of each dataset's split, the same for every system."""
 
 
 @dataclass(frozen=True)
 class Shard:
     model: Path
     model_digest: str
-    features: dict[str, tuple[Path, str]]  # By cue: the file and the array in it.
     device: Device
-    sampler: Sampler
-    seed: int
-    style: str
-    ids: list[str]
-    captions: list[list[str] | None]
+    request: Request
+    stored: StoredPhotographs
+    rows: list[dict[str, Any]]
 
     def write(self) -> list[list[str]]:
-        from vqg_models.generators.recurrent.writer import Request
-
-        arrays = {cue: _feature_file(path).read(name, self.ids) for cue, (path, name) in self.features.items()}
-        return _writer(self.model, self.model_digest, self.device).write(
-            arrays, Request(self.sampler, self.style, self.seed), self.captions
-        )
+        graphs = self.stored.library.workspace.cache / "graphs"
+        model = _model(self.model, self.model_digest, self.device, graphs)
+        return [chosen.texts for chosen in model.write(self.stored.photographs(self.rows), self.request)]
 
 
 @lru_cache(maxsize=1)
-def _writer(folder: Path, digest: str, device: Device) -> "Writer":
+def _model(folder: Path, digest: str, device: Device, graphs: Path) -> "Model":
     from vqg_models.devices import choose_device
-    from vqg_models.generators.recurrent.weights import Model
-    from vqg_models.generators.recurrent.writer import Writer
+    from vqg_models.model import Model
+    from vqg_models.runtime import Runtime
 
-    return Writer(Model.load(folder, choose_device(device)))
-
-
-@lru_cache(maxsize=2)
-def _feature_file(path: Path) -> Any:
-    from vqg.storage.feature_files import FeatureFile
-
-    return FeatureFile(path)
+    return Model.load(folder, Runtime(choose_device(device).type, graphs))
 
 
-class Generate(Step):
-    stage = "generate"
+class Generate(System):
     shortcuts = ("longer",)
 
-    def __init__(
-        self, train: Train, sampler: Sampler, settings: GenerateSettings, captions: CaptionChoice, longer: Step | None
-    ) -> None:
+    def __init__(self, train: Train, sampler: Sampler, scope: Scope, longer: Step | None) -> None:
         """`longer` is a sampler whose first questions are this one's, which saves writing them again."""
-        self.train, self.sampler, self.splits = train, sampler, sorted({str(split) for split in settings.splits})
-        self.captions = captions if train.recipe.reads_captions else None
-        super().__init__(
-            f"{train.name} {sampler.name}",
-            {"generate.splits": self.splits, "captions": self.captions},
-            train=train,
-            longer=longer,
-            **{role: train.needs.get(role) for role in ("merge", "features", PLACE)},
-        )
+        generator = train.generator
+        self.train, self.sampler = train, sampler
+        self.scope = scope if generator.needs.captions else replace(scope, captions=None)
+        settings = self.scope.settings | generator.decoding_identity() | {"sampler.version": sampler.version}
+        settings |= sampler.selector.identity("selector")
+        needs = {role: train.needs[role] for role in ("merge", *generator.needs.encoders)}
+        super().__init__(f"{train.name} {sampler.name}", settings, train=train, longer=longer, **needs)
 
     def inputs(self, workspace: Workspace, found: Found) -> dict[str, str]:
-        return by_encoder({role: artifact for role, artifact in found.items() if role not in self.shortcuts})
+        inputs = by_encoder({role: artifact for role, artifact in found.items() if role not in self.shortcuts})
+        return inputs | {"training": found["train"].address}  # Its facts name the training, whose twin may exist.
 
     def build(self, job: Job) -> dict[str, Any]:
-        from vqg.storage.parquet import RowWriter, read_rows, write_rows
+        from vqg.storage.parquet import read_rows, write_rows
 
         if "longer" in job.found:
             rows = read_rows(job.found["longer"] / QUESTIONS)
-            write_rows(
-                job.out / QUESTIONS,
-                GENERATED,
-                (row | {"questions": row["questions"][: self.sampler.count]} for row in rows),
-            )
-            return {"photographs": len(rows)}
+            shortened = (row | {"questions": row["questions"][: self.sampler.count]} for row in rows)
+            write_rows(job.out / QUESTIONS, GENERATED, shortened)
+            photographs = len(rows)
+        else:
+            photographs = self._write(job)
+        return self._description(job.found["train"]).facts() | {"photographs": photographs}
+
+    def _description(self, trained: Artifact) -> Description:
+        settings = {name: value for name, value in trained.identity.settings.items() if name != "seed"}
+        seen = ["questions", "unpictured"] if self.train.generator.needs.unpictured else ["questions"]
+        return Description(
+            self.train.model,
+            self.sampler.name,
+            several=self.sampler.count > 1,
+            seed=self.train.conditions.seed,
+            seen=seen,
+            train=trained.address,
+            settings=settings | {"features": trained.facts["features"]},
+        )
+
+    def _write(self, job: Job) -> int:
+        from vqg.storage.parquet import RowWriter
+
         groups = self._groups(job.found["merge"])
         saved = [job.work / f"shard-{number}.json" for number in range(len(groups))]
         waiting = [number for number, path in enumerate(saved) if not path.exists()]
         with progress(str(self), sum(len(groups[number]) for number in waiting)) as advance:
-            shards = (self._shard(job.found, groups[number]) for number in waiting)
+            shards = (self._shard(job, groups[number]) for number in waiting)
             for number, written in zip(waiting, job.spread(Shard.write, shards), strict=True):
                 write_json(saved[number], written)
                 advance(len(written))
         with RowWriter(job.out / QUESTIONS, GENERATED) as writer:
             for group, path in zip(groups, saved, strict=True):
                 writer.write(row | {"questions": texts} for row, texts in zip(group, read_json(path), strict=True))
-        return {"photographs": sum(map(len, groups))}
+        return sum(map(len, groups))
 
-    def _shard(self, found: Found, group: list[dict[str, Any]]) -> Shard:
-        features = {"image": (found["features"] / FILE, "vector")}
-        features |= {"grid": (found["features"] / FILE, "grid")} if "grid" in self.train.recipe.cues else {}
-        features |= {PLACE: (found[PLACE] / FILE, "vector")} if PLACE in found else {}
-        ids, captions = [row["sha256"] for row in group], [row.get("caption") for row in group]
-        style = style_of(group[0]["dataset"])
-        model = found["train"]
-        return Shard(
-            model / MODEL,
-            model.digest,
-            features,
-            self.train.device,
-            self.sampler,
-            self.train.seed,
-            style,
-            ids,
-            captions,
-        )
+    def _shard(self, job: Job, rows: list[dict[str, Any]]) -> Shard:
+        trained, conditions = job.found["train"], self.train.conditions
+        request = Request(self.sampler, style_of(rows[0]["dataset"]), conditions.seed)
+        stored = StoredPhotographs.of(conditions.data.library(job.workspace), job.found)
+        return Shard(trained / MODEL, trained.digest, conditions.device, request, stored, rows)
 
     def _groups(self, merged: Artifact) -> list[list[dict[str, Any]]]:
         """The photographs to write for, in shards of one dataset each."""
         from vqg.storage.parquet import read_rows
 
-        human = human_captions(merged) if self.captions else {}
+        first_captions: dict[str, str] = {}
+        if self.scope.captions:
+            for row in read_rows(merged / "captions.parquet", ["image_id", "caption"]):
+                first_captions.setdefault(row["image_id"], row["caption"])
         datasets: dict[str, list[dict[str, Any]]] = {}
-        for split in self.splits:
-            for row in read_rows(merged / "images.parquet", split=split):
-                row["captions"] = self.captions and caption_kind(merged, row["dataset"], self.captions)
-                if row["captions"] == "human":
-                    if not row["captioned"]:
-                        continue
-                    row["caption"] = human[row["image_id"]][0]
-                datasets.setdefault(row["dataset"], []).append(row)
-        size = min(256, max(1, SHARD_QUESTIONS // self.sampler.count))
+        for row in self.scope.all_rows(merged):
+            row["captions"] = self.scope.caption_kind(merged, row["dataset"])
+            if row["captions"] == "human":
+                row["caption"] = first_captions[row["image_id"]]
+            datasets.setdefault(row["dataset"], []).append(row)
+        size = min(SHARD_PHOTOGRAPHS, max(1, SHARD_QUESTIONS // self.sampler.count))
         return [group for rows in datasets.values() for group in chunks(rows, size)]
-
-
-def sample_questions(generated: Artifact, photographs: int = 4, each: int = 4) -> str:
-    """A few photographs' commonest questions, to show at the end of a run."""
-    from vqg.storage.parquet import read_rows
-
-    rows = sorted(read_rows(generated / QUESTIONS), key=lambda row: stable_fraction(row["image_id"], "shown"))
-    lines = [
-        f"  {row['image_id']}: {'  '.join(text for text, _ in Counter[str](row['questions']).most_common(each))}"
-        for row in rows[:photographs]
-    ]
-    return "\n".join([f"Sample questions from {generated.identity.name}:", *lines])

@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 from plotly.colors import qualitative
 
 from vqg.tasks.results.catalogue import Result
-from vqg.tasks.results.comparison import heading
+from vqg_models.metrics.named import metric_named
 from vqg_models.text import tokenize
 
 Figure = dict[str, Any]
@@ -112,7 +112,7 @@ def over_epochs(histories: Mapping[str, History]) -> list[Figure]:
             title = {"strength": "generative strength", "inventiveness": "inventiveness"}.get(
                 metric, "average (solid) and oracle (dotted)"
             )
-            figures += [_figure(f"{model}: {title}", "Epoch", heading(metric), traces)] * bool(traces)
+            figures += [_figure(f"{model}: {title}", "Epoch", metric_named(metric).title, traces)] * bool(traces)
     return figures
 
 

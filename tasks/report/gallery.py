@@ -5,16 +5,18 @@ import io
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from vqg.storage.parquet import read_rows
 from vqg.storage.store import Artifact
-from vqg.tasks.generate.step import QUESTIONS
+from vqg.tasks.generate.scope import Scope
+from vqg.tasks.generate.system import QUESTIONS
 from vqg.tasks.merge.library import Library
 from vqg.tasks.merge.records import stable_fraction
 from vqg.tasks.report.figures import sunburst
 from vqg.tasks.results.catalogue import Result
-from vqg.tasks.score.step import references_of, training_questions
+from vqg.tasks.score.step import training_questions
 from vqg_models.text import tokenize
 from vqg_models.vision.pictures import PictureError, decode
 
@@ -57,16 +59,15 @@ class Gallery:
         results = list({(one["model"], one["sampler"], one["dataset"]): one for one in reversed(results)}.values())[
             ::-1
         ][:MAX_VIEWS]
-        references = {key: references_of(self.merged, *key, None) for key in {one.table[:2] for one in results}}
-        borrows = {one.settings["train.borrows"] > 0 for one in results}
-        seen = {borrowed: training_questions(self.merged, borrowed) for borrowed in borrows}
+        references = {key: Scope().references(self.merged, *key) for key in {one.table[:2] for one in results}}
+        seen = cache(lambda tables: training_questions(self.merged, tables))
         each = max(1, min(EACH, MAX_PICTURES // max(1, 2 * len(results))))
         views = [
             self._view(
                 one,
                 artifacts[one.scored.facts["generate"]],
                 references[one.table[:2]],
-                seen[one.settings["train.borrows"] > 0],
+                seen(_tables_seen(one, artifacts[one.scored.facts["generate"]])),
                 each,
             )
             for one in results
@@ -126,3 +127,9 @@ class Gallery:
 
 def _flat(groups: Iterable[Iterable[str]]) -> Counter[str]:
     return Counter(text for group in groups for text in group)
+
+
+def _tables_seen(result: Result, generated: Artifact) -> tuple[str, ...]:
+    if "system" in generated.facts:
+        return tuple(generated.facts["system"]["seen"] or ["questions"])
+    return ("questions", "unpictured") if result.settings["train.borrows"] else ("questions",)  # Format 1.

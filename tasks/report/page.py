@@ -11,8 +11,9 @@ from vqg.storage.store import Artifact
 from vqg.tasks.merge.library import Library
 from vqg.tasks.report import figures
 from vqg.tasks.report.gallery import Gallery
-from vqg.tasks.results import comparison
 from vqg.tasks.results.catalogue import results_in
+from vqg.tasks.results.tables import tables, too_few
+from vqg.tasks.step import STAGES
 from vqg.tasks.train.step import HISTORY
 
 CHECKS = {
@@ -30,9 +31,7 @@ CHECKS = {
 
 def render_report(name: str, artifacts: Sequence[Artifact], library: Library) -> str:
     """`artifacts` are a run's, of every stage."""
-    stages: dict[str, list[Artifact]] = {
-        stage: [] for stage in ("fetch", "merge", "features", "vocab", "exemplars", "train", "generate", "score")
-    }
+    stages: dict[str, list[Artifact]] = {stage: [] for stage in STAGES}
     for artifact in artifacts:
         stages[artifact.identity.stage].append(artifact)
     (merged,) = stages["merge"]
@@ -59,9 +58,9 @@ def render_report(name: str, artifacts: Sequence[Artifact], library: Library) ->
         merged=merged.facts,
         checks=CHECKS,
         trained=stages["train"],
-        tables=comparison.tables(results),
-        other_tables=comparison.tables([result for result in everything if result["split"] != split]),
-        too_few=comparison.too_few(stages["score"]),
+        tables=tables(results),
+        other_tables=tables([result for result in everything if result["split"] != split]),
+        too_few=too_few(stages["score"]),
         signature=results[0]["signature"] if results else "",
         charts=charts,
         duplicates=duplicates,

@@ -9,8 +9,8 @@ from vqg.storage.files import replacing
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg.tasks.merge.sources import DataSettings
-from vqg.tasks.score.step import Controls, Score
-from vqg.tasks.step import Found, Job, Step
+from vqg.tasks.score.step import Scoring
+from vqg.tasks.step import Found, Job, Step, with_needs
 
 REPORT = "report.html"
 
@@ -27,15 +27,10 @@ def publish(report: Artifact, workspace: Workspace) -> Path:
 class Report(Step):
     stage = "report"
 
-    def __init__(self, name: str, data: DataSettings, scores: Sequence[Score], controls: Controls) -> None:
-        super().__init__(name, {}, **{f"score {step.name}": step for step in [*scores, controls]})
+    def __init__(self, name: str, data: DataSettings, scores: Sequence[Scoring]) -> None:
+        needs = {str(need): need for step in scores for need in with_needs(step)}  # It shows something of every stage.
+        super().__init__(name, {}, **needs)
         self.data = data
-        waiting: list[Step] = list(scores)
-        while waiting:  # It shows something of every stage.
-            for need in waiting.pop().needs.values():
-                if str(need) not in self.needs:
-                    self.needs[str(need)] = need
-                    waiting.append(need)
 
     def inputs(self, workspace: Workspace, found: Found) -> dict[str, str]:
         return {

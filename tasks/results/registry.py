@@ -15,13 +15,15 @@ from vqg.storage.feature_files import FeatureFile
 from vqg.storage.parquet import read_rows
 from vqg.storage.store import Artifact
 from vqg.storage.tracking import Tracker
-from vqg.tasks.features.step import FILE
+from vqg.tasks.features.stored import StoredPhotographs
+from vqg.tasks.generate.scope import Scope
 from vqg.tasks.merge.library import Library
 from vqg.tasks.merge.records import stable_fraction, style_of
-from vqg.tasks.score.step import references_of
+from vqg.tasks.step import Found
 from vqg.tasks.train.step import MODEL
-from vqg_models.generators.recurrent.writer import Request
+from vqg_models.generators.generator import Request
 from vqg_models.metrics.scorer import score
+from vqg_models.photograph import FEATURES, encoder_folder
 from vqg_models.questioner import Questioner
 from vqg_models.vision.spec import EncoderSpec
 
@@ -34,7 +36,9 @@ _OPTIONS = {"n": ("long", 5), "seed": ("long", -1)} | dict.fromkeys(
 
 
 def registered_name(trained: Artifact) -> str:
-    return f"vqg-{'demo-' * trained.facts['synthetic']}{trained.facts['model']}"
+    if trained.facts["synthetic"]:
+        return f"vqg-demo-{trained.facts['model']}"
+    return f"vqg-{trained.facts['model']}"
 
 
 def register(tracker: Tracker, run_id: str, trained: Artifact) -> str:
@@ -58,38 +62,50 @@ def register(tracker: Tracker, run_id: str, trained: Artifact) -> str:
 
 
 def challenge(
-    tracker: Tracker, trained: Artifact, number: str, merged: Artifact, features: Artifact, library: Library
+    tracker: Tracker, trained: Artifact, number: str, merged: Artifact, found: Found, library: Library
 ) -> None:
     """Make a version the champion, unless the present one scores higher on this run's validation photographs."""
     name = registered_name(trained)
     if (champion := tracker.champion(name)) and str(champion.version) != number:
         with tempfile.TemporaryDirectory() as scratch:
             folders = (trained / MODEL, tracker.download(champion, Path(scratch)) / "artifacts" / MODEL)
-            ours, theirs = (validation_cider(folder, merged, features, library) for folder in folders)
+            ours, theirs = (validation_cider(folder, merged, found, library) for folder in folders)
         verdict = f"validation CIDEr {ours:.1f} against {theirs:.1f} for version {champion.version}"
         tracker.client.set_model_version_tag(name, number, "vqg.challenge", verdict)
-        log.info("%s version %s: %s, so it is %sthe champion", name, number, verdict, "not " * (ours < theirs))
+        outcome = "is not" if ours < theirs else "is"
+        log.info("%s version %s: %s, so it %s the champion", name, number, verdict, outcome)
         if ours < theirs:
             return
     tracker.crown(name, number)
 
 
-def validation_cider(folder: Path, merged: Artifact, features: Artifact, library: Library) -> float:
+def validation_cider(folder: Path, merged: Artifact, found: Found, library: Library) -> float:
     """A model's CIDEr with one question a photograph, as `ask -n 1` writes it, over all validation datasets."""
     questioner = Questioner(folder, library.workspace.cache / "graphs")
     request, model = questioner.request(1), questioner.model
-    stored = EncoderSpec.load(folder).id == features.facts["encoder"] and not {"grid", "place"} & set(model.recipe.cues)
+    stored = StoredPhotographs.of(library, {step.removeprefix("features "): one for step, one in found.items()})
     candidates, references = [], []
     for dataset in (row["dataset"] for row in merged.facts["splits"] if row["split"] == "val" and row["images"]):
         rows = read_rows(merged / "images.parquet", dataset=dataset, split="val")
         rows = sorted(rows, key=lambda row: stable_fraction(row["image_id"], "judged"))[:JUDGED]
         asked = Request(request.sampler, style_of(dataset), request.seed)
-        if stored:
-            vectors = FeatureFile(features / FILE).read("vector", [row["sha256"] for row in rows])
-            candidates += questioner.writer.write({"image": vectors}, asked)
+        if _are_stored(folder, model.generator.needs.features, stored, rows):
+            candidates += [chosen.texts for chosen in model.write(stored.photographs(rows), asked)]
         else:
             answers = questioner.stream((library.read(row["location"]) for row in rows), asked)
             candidates += [answer.get("questions", []) for answer in answers]
-        theirs = references_of(merged, dataset, "val", None)
+        theirs = Scope().references(merged, dataset, "val")
         references += [theirs[row["image_id"]] for row in rows]
     return score(candidates, references, with_meteor=False).scores()["cider"]
+
+
+def _are_stored(folder: Path, names: tuple[str, ...], stored: StoredPhotographs, rows: list[dict[str, str]]) -> bool:
+    """Whether the run has these photographs' features, as the model in `folder` takes them."""
+    for encoder, array in (FEATURES[name] for name in names):
+        path = stored.files.get(encoder)
+        if path is None or EncoderSpec.load(path.parent) != EncoderSpec.load(encoder_folder(folder, encoder)):
+            return False
+        file = FeatureFile(path)
+        if array not in file.shapes or any(row["sha256"] not in file.row for row in rows):
+            return False
+    return True

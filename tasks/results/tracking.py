@@ -12,9 +12,8 @@ from vqg.storage.workspace import Workspace
 from vqg.tasks.merge.sources import DataSettings
 from vqg.tasks.report.step import REPORT
 from vqg.tasks.results.catalogue import result_key
-from vqg.tasks.score.step import flattened
+from vqg.tasks.score.cards import flattened
 from vqg.tasks.train.step import HISTORY
-from vqg_models.metrics.protocol import METRICS
 
 if TYPE_CHECKING:
     from vqg.storage.tracking import Tracker
@@ -105,15 +104,16 @@ def _settings(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 def _log_scores(tracker: "Tracker", parent: str, scored: Artifact, dataset: str) -> str:
     """Test scores go under the plain metric names, and validation scores under `val_`."""
-    results = [flattened(result) for result in scored.facts["results"] if result["dataset"] == dataset]
+    results = [result for result in scored.facts["results"] if result["dataset"] == dataset]
     metrics = []
-    for result in results:
-        prefix = "val_" * (result["split"] == "val")
+    for stored in results:
+        result, intervals = flattened(stored), stored["intervals"]
+        prefix = "val_" if result["split"] == "val" else ""
         if result["control"]:
             prefix += "wrong_image_" if result["control"] == "wrong-image" else f"{result['control']}/{dataset}/"
-        names = [name for name in (*METRICS, "cider_low", "cider_high", "n_images") if name in result]
+        names = [name for name in (*intervals, "cider_low", "cider_high", "n_images") if name in result]
         metrics += [(prefix + name, result[name], 0) for name in names]
-    if "train" not in scored.facts:  # The controls belong to the run as a whole.
+    if "generate" not in scored.facts:  # The controls belong to the run as a whole.
         tracker.log_metrics(parent, metrics)
         return parent
     params = {name: results[0][name] for name in ("model", "sampler", "dataset", "seed", "captions", "signature")}
@@ -152,5 +152,5 @@ def _log_model(tracker: "Tracker", parent: str, run: Run, trained: Artifact, fou
         tracker.ledger.add({f"version/{_model_key(trained)}": number})
     if number:
         library = DataSettings(**run.config["data"]).library(tracker.workspace)
-        challenge(tracker, trained, number, found["merge"], found["features"], library)
+        challenge(tracker, trained, number, found["merge"], found, library)
     tracker.ledger.add({_model_key(trained): parent})

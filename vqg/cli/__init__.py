@@ -10,15 +10,17 @@ from typing import Annotated
 
 import typer
 
-from vqg.cli import asking, pipeline, results, services
+from vqg.cli import asking, exports, pipeline, results, services
 from vqg.cli.options import Verbose, WorkspacePath
+from vqg.flows.process import tune_process
 from vqg.storage.errors import StorageError
 from vqg_models.errors import VqgError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     *(pipeline.run, pipeline.status, results.compare, asking.ask, results.score, results.report),
-    *(asking.export, services.ui, services.schedule, pipeline.gc),
+    *(exports.export, exports.export_split, exports.export_questions),
+    *(services.ui, services.schedule, pipeline.gc),
 ):
     app.command()(command)
 
@@ -48,7 +50,8 @@ class _Stderr(logging.Handler):
     """Looks the stream up for each record, so that lines print above a progress bar."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print("warning: " * (record.levelno >= logging.WARNING) + self.format(record), file=sys.stderr, flush=True)
+        label = "warning: " if record.levelno >= logging.WARNING else ""
+        print(label + self.format(record), file=sys.stderr, flush=True)
 
 
 def _explain(error: Exception) -> str:
@@ -73,6 +76,7 @@ def main() -> None:
         logger.setLevel(logging.INFO)
         logger.propagate = False
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    tune_process()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="vqg")

@@ -1,8 +1,6 @@
-"""`ask` and `export`."""
+"""`ask`."""
 
-import csv
 import json as jsonlib
-import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,10 +10,7 @@ import typer
 
 from vqg import api
 from vqg.cli.options import Json, ModelName, Verbose, WorkspacePath
-from vqg.storage.files import replacing
-from vqg.storage.workspace import Workspace
 from vqg_models.errors import VqgError
-from vqg_models.streams import chunks
 
 if TYPE_CHECKING:
     from vqg_models.questioner import Answer
@@ -44,8 +39,10 @@ def ask(
     verbose: Verbose = False,
 ) -> None:
     """Ask questions about photographs. The exit status is 1 if any could not be read."""
-    if out and out.suffix.lower() not in (".parquet", ".csv"):
-        raise VqgError(f"--out {out} must end in .parquet or .csv.")
+    from vqg.tasks.results.exports import check_table_name, write_table
+
+    if out:
+        check_table_name(out)
     questioner = api.load(workspace, model)
     answers = questioner.stream(photographs, questioner.request(n, seed, style, starts_with, sampler), caption)
     counts = {"answered": 0, "failed": 0}
@@ -66,8 +63,7 @@ def ask(
             raise VqgError(f"There are no pictures in {', '.join(map(str, photographs))}.")
 
     if out:
-        with replacing(out) as scratch:
-            (_write_csv if out.suffix.lower() == ".csv" else _write_parquet)(scratch, _rows(checked()))
+        write_table(out, COLUMNS, _rows(checked()))
     else:
         for _ in checked():
             pass
@@ -83,34 +79,3 @@ def _rows(answers: Iterable["Answer"]) -> Iterator[dict[str, object]]:
             yield {"image": image, "error": answer["error"]}
         for rank, question in enumerate(answer.get("questions", ()), 1):
             yield {"image": image, "rank": rank, "question": question}
-
-
-def _write_csv(path: Path, rows: Iterable[dict[str, object]]) -> None:
-    from vqg.tasks.results.comparison import as_text
-
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list(COLUMNS))
-        writer.writeheader()
-        writer.writerows({name: as_text(value) for name, value in row.items()} for row in rows)
-
-
-def _write_parquet(path: Path, rows: Iterable[dict[str, object]]) -> None:
-    from vqg.storage.parquet import RowWriter
-
-    with RowWriter(path, COLUMNS) as writer:
-        for chunk in chunks(rows, 5000):
-            writer.write(chunk)
-
-
-def export(
-    folder: Annotated[Path, typer.Argument(help="A new folder.")],
-    model: ModelName = None,
-    workspace: WorkspacePath = None,
-    verbose: Verbose = False,
-) -> None:
-    """Copy a model out of the workspace, as a folder that works on any machine."""
-    from vqg.tasks.results.catalogue import find_model
-
-    if folder.exists():
-        raise VqgError(f"{folder} already exists. Name a new folder.")
-    print(shutil.copytree(find_model(Workspace(workspace), model), folder))

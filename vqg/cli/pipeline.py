@@ -27,10 +27,10 @@ def run(
     workspace: WorkspacePath = None,
     verbose: Verbose = False,
 ) -> None:
-    """Run what is stale: fetch, merge, features, vocab, exemplars, train, generate, score, report."""
+    """Run what is stale, from the data to the report. `vqg status` lists the stages."""
     from vqg.flows.config import load_config
     from vqg.flows.execution import Execution
-    from vqg.flows.plan import Selection
+    from vqg.flows.survey import Selection
 
     config = load_config(source, overrides or (), data)
     execution = Execution(config, Workspace(workspace), Selection(until, only, tuple(force or ())), dask)
@@ -42,10 +42,12 @@ def run(
 
 
 def _summarise(execution: "Execution") -> None:
-    from vqg.tasks.generate.step import sample_questions
+    from vqg.tasks.generate.system import sample_questions
     from vqg.tasks.report.step import publish
     from vqg.tasks.results.catalogue import results_in
-    from vqg.tasks.results.comparison import markdown, too_few
+    from vqg.tasks.results.formats import markdown
+    from vqg.tasks.results.tables import tables, too_few
+    from vqg_models.metrics.named import plug_in_metrics
 
     made = {
         stage: [one for step, one in execution.done.items() if step.stage == stage]
@@ -57,7 +59,8 @@ def _summarise(execution: "Execution") -> None:
         parts += [sample_questions(made["generate"][len(made["generate"]) // 2])]
     if results := results_in(made["score"]):
         split = min(result["split"] for result in results)
-        parts += [markdown([result for result in results if result["split"] == split], SUMMARY_METRICS)]
+        shown = [result for result in results if result["split"] == split]
+        parts += [markdown(tables(shown, [*SUMMARY_METRICS, *plug_in_metrics()]))]
     parts += too_few(made["score"])
     parts += [f"Report: {publish(report, execution.workspace)}" for report in made["report"]]
     if synthetic:
@@ -79,11 +82,12 @@ def status(
     verbose: Verbose = False,
 ) -> None:
     """Show what a run would do, and which setting or input changed."""
-    from vqg.flows import plan
+    from vqg.flows import survey
     from vqg.flows.config import load_config
+    from vqg.flows.plan import plan
 
     place = Workspace(workspace)
-    rows = plan.status(plan.plan(load_config(source, overrides or (), data), place), place)
+    rows = survey.status(plan(load_config(source, overrides or (), data), place), place)
     if json:
         print_json(rows)
     else:

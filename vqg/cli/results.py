@@ -10,8 +10,7 @@ import typer
 from vqg import api
 from vqg.cli.options import Json, Verbose, WorkspacePath, print_json
 from vqg.storage.workspace import Workspace
-from vqg_models.errors import VqgError, unknown
-from vqg_models.metrics.protocol import METRICS
+from vqg_models.errors import VqgError
 
 Filter = Annotated[list[str] | None, typer.Option(help="Keep only these. May be repeated.")]
 
@@ -38,8 +37,10 @@ def compare(
     verbose: Verbose = False,
 ) -> None:
     """Tabulate the workspace's results: model x sampler x dataset, with controls and 95% intervals."""
-    from vqg.tasks.results import comparison
+    from vqg.tasks.results import comparison, formats
     from vqg.tasks.results.catalogue import all_results
+    from vqg.tasks.results.tables import tables, too_few
+    from vqg_models.metrics.named import metric_named
 
     place = Workspace(workspace)
     everything = all_results(place)
@@ -48,20 +49,19 @@ def compare(
         return print_json([]) if json else None
     results = comparison.select(everything, model=model, sampler=sampler, dataset=dataset, split=split)
     if sort:
-        if sort not in METRICS:
-            raise unknown("metric", sort, METRICS)
+        metric_named(sort)
         results.sort(key=lambda result: -result.values.get(sort, -1))
     if against:
         results = comparison.against(results, everything, against)
-    columns = metrics.split(",") if metrics else comparison.DEFAULT_METRICS
+    columns = metrics.split(",") if metrics else None
     if json:
         print_json([result.values | {"settings": result.settings} for result in results])
     elif format == Format.csv:
-        print(comparison.as_csv(results))
+        print(formats.as_csv(results))
     elif format == Format.latex:
-        print(comparison.latex(results, columns))
+        print(formats.latex(tables(results, columns)))
     else:
-        print("\n\n".join([comparison.markdown(results, columns), *comparison.too_few([everything[0].scored])]))
+        print("\n\n".join([formats.markdown(tables(results, columns)), *too_few([everything[0].scored])]))
 
 
 def score(

@@ -2,9 +2,17 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from vqg_models.metrics import bleu
 from vqg_models.metrics.bleu import ORDERS, cook
+from vqg_models.metrics.metric import Metric, counted_once
+
+if TYPE_CHECKING:
+    from vqg_models.metrics.evaluation import Evaluation
 
 
 def diversity(times: Mapping[str, int]) -> tuple[list[float], list[float]]:
@@ -25,11 +33,41 @@ def diversity(times: Mapping[str, int]) -> tuple[list[float], list[float]]:
                 most[ngram], second[ngram] = max(top, uses), max(min(top, uses), second.get(ngram, 0))
     totals = [0.0] * bleu.WIDTH
     for length, ngrams, count in cooked:
-        matched = [max(0, length - order) if count > 1 else 0 for order in range(ORDERS)]
-        for ngram, uses in ngrams.items() if count == 1 else ():
-            matched[len(ngram) - 1] += uses if uses < most[ngram] else second.get(ngram, 0)
+        matched = [0] * ORDERS
+        if count > 1:
+            matched = [max(0, length - order) for order in range(ORDERS)]
+        else:
+            for ngram, uses in ngrams.items():
+                matched[len(ngram) - 1] += uses if uses < most[ngram] else second.get(ngram, 0)
         others = [length] if lengths[length] > 1 else [other for other in lengths if other != length] or [0]
         for place, value in enumerate(bleu.statistics(length, others, matched)):
             totals[place] += count * value
     kinds = Counter(map(len, most))
     return [kinds[order] / max(1, totals[1 + order]) for order in (1, 2)], totals
+
+
+@dataclass(frozen=True)
+class DistinctNgrams(Metric):
+    order: int
+
+    of_sets = True
+    meaning = "Different words (1) or word pairs (2), as a share of all that a photograph's questions hold."
+
+    @property
+    def title(self) -> str:
+        return f"Distinct-{self.order}"
+
+    def statistics(self, evaluation: "Evaluation") -> np.ndarray:
+        return counted_once([shares[self.order - 1] for shares, _ in evaluation.diversities])
+
+
+@dataclass(frozen=True)
+class SelfBleu(Metric):
+    heading, of_sets = "Self-BLEU", True
+    meaning = "BLEU-4 of each question against the photograph's others. Lower is more varied."
+
+    def statistics(self, evaluation: "Evaluation") -> np.ndarray:
+        return np.array([totals for _, totals in evaluation.diversities])
+
+    def reduce(self, totals: np.ndarray) -> np.ndarray:
+        return bleu.bleu(totals)[..., ORDERS - 1]

@@ -2,13 +2,6 @@
 
 import shutil
 
-ACCURACY = ("bleu1", "bleu2", "bleu3", "bleu4", "meteor", "rouge_l", "cider")
-SET_METRICS = (
-    *(f"oracle_{name}" for name in ACCURACY),
-    *("strength", "inventiveness", "distinct_1", "distinct_2", "self_bleu", "malformed", "distinct_meteor", "coverage"),
-)
-METRICS = (*ACCURACY, *SET_METRICS)
-
 NO_JAVA = (
     "Java was not found, so METEOR is left out of the scores. Install it with "
     "`sudo apt install default-jre-headless` (Debian, Ubuntu) or `brew install openjdk` (macOS)."

@@ -5,27 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vqg_models.metrics.bleu import bleu
-from vqg_models.metrics.meteor import meteor
+from vqg_models.metrics.named import metric_named
 
 Blocks = Mapping[str, np.ndarray]
 RESAMPLES = 1000
 
 
-def metric(name: str, block: np.ndarray) -> np.ndarray:
-    """A block's score. Blocks of no special kind are a sum and a count."""
-    if "bleu" in name:
-        return bleu(block)[..., int(name[-1]) - 1 if name[-1].isdigit() else 3]
-    return meteor(block) if "meteor" in name else block[..., 0] / np.maximum(block[..., 1], 1e-12)
-
-
 def _shown(name: str, block: np.ndarray) -> np.ndarray:
-    return metric(name, block) * (1 if name == "strength" else 100)
+    metric = metric_named(name)
+    return metric.reduce(block) * metric.scale
 
 
 @dataclass(frozen=True)
 class Scorecard:
-    """For each metric, its statistics [photographs, k]. Scores are x100, as papers print them."""
+    """For each metric, its statistics [photographs, k]."""
 
     blocks: Blocks
 

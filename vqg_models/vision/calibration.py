@@ -13,7 +13,7 @@ import torch
 from vqg_models.vision.backbones import Backbone, load_backbone
 from vqg_models.vision.encoder import open_graph
 from vqg_models.vision.quantize import methods_for, write_int8_graph
-from vqg_models.vision.spec import EncoderSpec
+from vqg_models.vision.spec import EncoderSpec, Quantisation
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,8 @@ def calibrate(
     reason = ""
     for method in methods_for(backbone):
         try:
-            scales = write_int8_graph(backbone, spec.size, method, trial, measure)
+            tuned = replace(spec, precision="int8", method=method, quantisation=Quantisation())
+            tuned = replace(tuned, scales=write_int8_graph(backbone, tuned, trial, measure))
             session = open_graph(trial)
         except OSError:
             raise
@@ -62,7 +63,6 @@ def calibrate(
             continue
         measured = fidelity(np.concatenate([session.run(None, {"pixels": one[None]})[0] for one in check]), exact)
         if is_faithful(measured):
-            tuned = replace(spec, precision="int8", method=method, scales=scales)
             trial.replace(graphs / f"{tuned.id}.onnx")
             return tuned, measured
         reason = f"int8 missed the fidelity check: {measured}"

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -12,6 +11,7 @@ import torch
 from PIL import Image
 
 from vqg_models.streams import chunks, cores, threaded
+from vqg_models.vision.onnx_runtime import import_quietly
 from vqg_models.vision.pictures import PictureError, square_pixels
 from vqg_models.vision.spec import EncoderSpec
 
@@ -28,7 +28,7 @@ class Features(NamedTuple):
 
 
 def as_fp32(spec: EncoderSpec) -> EncoderSpec:
-    return replace(spec, precision="fp32", method=None, scales=None)
+    return replace(spec, precision="fp32", method=None, scales=None, quantisation=None)
 
 
 def runnable(spec: EncoderSpec) -> EncoderSpec:
@@ -37,8 +37,7 @@ def runnable(spec: EncoderSpec) -> EncoderSpec:
 
 
 def open_graph(path: Path) -> "onnxruntime.InferenceSession":
-    import onnxruntime
-
+    onnxruntime = import_quietly("onnxruntime")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
@@ -121,13 +120,5 @@ def _prepared_graph(spec: EncoderSpec, folder: Path, graph: Path) -> "onnxruntim
     from vqg_models.vision.quantize import write_int8_graph
 
     log.info("Preparing %s in int8, once", spec.backbone)
-    write_int8_graph(load_backbone(spec, folder), spec.size, str(spec.method), graph, spec.scales)
+    write_int8_graph(load_backbone(spec, folder), spec, graph)
     return open_graph(graph)
-
-
-@cache
-def shared_graph_folder() -> Path:
-    """Where a model that lies in no workspace keeps its prepared graph."""
-    from huggingface_hub import cached_assets_path
-
-    return Path(cached_assets_path("vqg", "graphs"))

@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from vqg_models.parts import Part
+
 ALIASES = {
     "vgg16": "vgg16.tv_in1k",
     "vgg19": "vgg19.tv_in1k",
@@ -15,6 +17,20 @@ ALIASES = {
 }
 SPEC_FILE = "encoder.json"
 WEIGHTS_STEM = "backbone"
+
+
+@dataclass(frozen=True)
+class Quantisation(Part):
+    """How int8 is made. It is stored with the features, so that a model's graph can be made again as it was."""
+
+    seven_bits: bool = True  # x86 without VNNI adds pairs of products in 16 bits, which full bytes overflow.
+    # The second layer of each MLP reads the largest outliers, and errors in the first block grow most.
+    kept_in_fp32: str = "/(fc2|blocks.0)/"
+    block_size: int = 128
+
+
+# That of specs which name none.
+FORMAT_1_QUANTISATION = Quantisation(seven_bits=True, kept_in_fp32="/(fc2|blocks.0)/", block_size=128)
 
 
 @dataclass(frozen=True)
@@ -27,6 +43,7 @@ class EncoderSpec:
     precision: str = "fp32"
     method: str | None = None  # How int8 was made.
     scales: dict[str, Any] | None = field(default=None, hash=False)  # Activation ranges, for the static method.
+    quantisation: Quantisation | None = None
 
     @property
     def id(self) -> str:
@@ -37,12 +54,17 @@ class EncoderSpec:
 
     @staticmethod
     def load(folder: Path) -> "EncoderSpec":
-        return EncoderSpec(**json.loads((folder / SPEC_FILE).read_bytes()))
+        values = json.loads((folder / SPEC_FILE).read_bytes())
+        if values["precision"] == "int8":
+            stored = values.get("quantisation")
+            values["quantisation"] = Quantisation(**stored) if stored else FORMAT_1_QUANTISATION
+        return EncoderSpec(**values)
 
 
 def copy_spec(source: Path, target: Path) -> None:
     """Copy a spec between folders, with the user's weights if it has them."""
     spec = EncoderSpec.load(source)
+    target.mkdir(exist_ok=True)
     spec.save(target)
     if spec.weights_file:
         shutil.copyfile(source / spec.weights_file, target / spec.weights_file)

@@ -1,102 +1,250 @@
-"""Every model by name: its network, how it is trained and how it is sampled."""
+"""The word-level generators, each with its own settings."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
+
+from vqg_models.generators import shared_settings as shared
+from vqg_models.generators.generator import Generator, Needs, Proposer
+from vqg_models.generators.training import Fitted, Training
+from vqg_models.parts import Part, setting
+from vqg_models.photograph import FEATURES
+from vqg_models.runtime import Runtime
+from vqg_models.samplers import Choosing, Latent, Sampler, WordByWord
+
+if TYPE_CHECKING:
+    from vqg_models.generators.recurrent.networks.decoder import Network, Sizes
+
+CAPTIONER = "captioner"
 
 
 @dataclass(frozen=True)
-class Recipe:
-    network: str
-    samplers: tuple[str, ...] = ("greedy",)
-    cues: tuple[str, ...] = ("image",)  # Among image, grid, caption, tags and place.
-    mixture: str | None = None
-    hidden: int = 512  # H, and E too.
-    latent: int = 20  # M
-    dropout: float = 0.5
+class Decoding(Part):
+    steps: int = 24  # A question has at most this many tokens after any prefix, END included.
+    # The rest make the pool for consensus, diverse sets and exploration.
+    candidates: int = 256
+    draws_for_each: int = 4  # For each question asked for, where that makes more.
+    temperature: float = 1.1
+    min_p: float = 0.02
+    scouts: int = 8
+    suited_words: int = 768
+    neighbours: int = 60
+    neighbour_share: float = 0.3
+    nearness: float = 10.0  # Sharpens the neighbours' weights.
+
+
+@dataclass(frozen=True)
+class WordLevel(Generator):
+    """Writes with the training questions' words, from a network, from a bank of those questions, or from both."""
+
     min_count: int = 2
-    styled: bool = True  # Whether the start token tells VQA's manner from VQG's.
-    retrieves: bool = False  # Whether the training questions go with the model.
 
-    optimizer: str = "adam"
-    learning_rate: float = 2e-3
-    weight_decay: float = 0.0
-    halve_every: int = 5
-    batch_size: int = 128
-    epochs: int = 30
-    patience: int = 2
-    max_steps: int | None = None
-    precision: str = "auto"
-    averaging: float = 0.0  # Span of the running average of the weights, in epochs.
-    by_photograph: bool = False  # Whether a photograph's questions share a batch.
-
-    kl_warmup: float = 0.0
-    free_bits: float = 0.0
-    gamma: float = 0.0
-    margin: float = 0.2
-    random_exemplars: bool = False
-    learns_captions: bool = False
-    borrows: float = 0.0  # Share of the questions without a photograph that get a similar one.
+    decoding: ClassVar[Decoding] = Decoding()
+    retrieves: ClassVar[bool] = False  # Whether the training questions go with the model.
+    word_sources: ClassVar[tuple[str, ...]] = ("questions",)
 
     @property
-    def reads_captions(self) -> bool:
-        return "caption" in self.cues or "tags" in self.cues
+    def needs(self) -> Needs:
+        return Needs(("image",), vocabulary=True)
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """Its network's cues, among image, grid, place, caption and tags."""
+        return ("image",)
+
+    @property
+    def borrowed_share(self) -> float:
+        return 0.0
+
+    def configured(self, given: "shared.Given") -> Self:
+        return replace(super().configured(given), min_count=given.get("min_count", self.min_count))
+
+    def continuing(self, parent: Self) -> Self:
+        return replace(parent, min_count=1)
+
+    def network(self, sizes: "Sizes") -> "Network | None":
+        return None
+
+    def fit(self, training: Training) -> Fitted:
+        from vqg_models.generators.recurrent.training.fitting import fit
+
+        return fit(self, training)
+
+    def load(self, folder: Path, runtime: Runtime) -> Proposer:
+        from vqg_models.generators.recurrent.proposer import WordProposer
+        from vqg_models.generators.recurrent.weights import Weights
+
+        return WordProposer(Weights.load(folder, runtime.device))
 
 
-LATENT_SCHEMES = ("N1-100", "N1-500", "U10-100", "U10-500", "U20-100", "U20-500")
+@dataclass(frozen=True)
+class Recurrent(WordLevel):
+    hidden: int = setting(512, "H: the size of hidden states and of word embeddings.", fixed=True, ge=4, le=4096)
+    dropout: float = setting(0.5, "Dropout on the image's projection, and in the decoders that use any.", ge=0, lt=1)
+    optimizer: Literal["adam", "rmsprop"] = setting("adam", "The optimiser.")
+    learning_rate: float = shared.learning_rate(2e-3)
+    weight_decay: float = shared.weight_decay(0.1)
+    halve_every: int = setting(3, "The rate is halved after this many epochs, again and again.", ge=1)
+    batch_size: int = shared.batch_size(128)
+    epochs: int = shared.epochs(30)
+    patience: int = shared.patience(2)
+    max_steps: int | None = shared.max_steps(None)
+    precision: shared.Precision = shared.precision("auto")  # noqa: RUF009
+    averaging: float = 0.5  # Span of the running average of the weights, in epochs.
+    by_photograph: bool = False  # Whether a photograph's questions share a batch.
 
-_MDN = Recipe(
-    "mdn",
-    cues=("image", "caption"),
-    mixture="joint",
-    optimizer="rmsprop",
-    learning_rate=3e-3,
-    weight_decay=0.1,
-    halve_every=3,
-    averaging=0.5,
-    batch_size=100,
-    by_photograph=True,
-    gamma=0.001,
-)
+    takes: ClassVar[tuple[type[Sampler], ...]] = (Choosing, WordByWord)
 
-RECIPES = {
-    "vae": Recipe("vae", LATENT_SCHEMES, min_count=1, styled=False, weight_decay=0.1, averaging=0.5),
-    "mdn-joint": _MDN,
-    "mdn-hadamard": replace(_MDN, mixture="hadamard"),
-    "mdn-addition": replace(_MDN, mixture="addition"),
-    "mdn-attention": replace(_MDN, cues=("grid", "caption"), mixture="attention"),
-    "mdn-joint-no-triplet": replace(_MDN, gamma=0.0),
-    "mdn-joint-random": replace(_MDN, random_exemplars=True),
-    "image-only": replace(_MDN, samplers=("greedy", "max", "sample"), cues=("image",), mixture=None, gamma=0.0),
-    "caption-only": replace(_MDN, cues=("caption",), mixture=None, gamma=0.0),
-    "diff-image": replace(_MDN, cues=("image",), mixture=None),
-    "tag-hadamard": replace(_MDN, cues=("image", "tags"), mixture="hadamard"),
-    "place-joint": replace(_MDN, cues=("image", "place")),
-    "grnn": Recipe("grnn", ("beam-8",), hidden=500, min_count=3, weight_decay=0.1, halve_every=3, averaging=0.5),
-    "retrieval": Recipe("none", ("consensus",), min_count=1, retrieves=True),
-    "best": Recipe(
-        "grounded",
-        ("consensus", "diverse-5", "explore-500"),
-        hidden=256,
-        dropout=0.3,
-        retrieves=True,
-        learning_rate=5e-3,
-        halve_every=3,
-        epochs=12,
-        weight_decay=0.1,
-        patience=3,
-        averaging=1.0,
-        learns_captions=True,
-        borrows=0.5,
-    ),
-}
+    @property
+    def samplers(self) -> tuple[str, ...]:
+        return ("greedy",)
 
-# Writes the captions that caption-reading models get where a photograph has none.
-CAPTIONER = Recipe(
-    "grounded",
-    hidden=256,
-    dropout=0.3,
-    styled=False,
-    learning_rate=4e-3,
-    weight_decay=0.1,
-    halve_every=3,
-    averaging=1.0,
-)
+    @property
+    def warm_up_epochs(self) -> float:
+        """Epochs before this optimise another loss, and cannot be the best."""
+        return 0.0
+
+    def continuing(self, parent: Self) -> Self:
+        return replace(super().continuing(parent), learning_rate=self.learning_rate / 2, batch_size=32)
+
+
+@dataclass(frozen=True)
+class Vae(Recurrent):
+    latent: int = setting(20, "M: the size of the VAE's z.", fixed=True, ge=1, le=1024)
+    kl_warmup: float = setting(0.0, "The VAE's KL weight rises from 0 to 1 over this many epochs.", ge=0)
+    free_bits: float = setting(0.0, "Nats of KL that the VAE is not charged for, shared among z's dimensions.", ge=0)
+
+    takes = (Choosing, WordByWord, Latent)
+
+    @property
+    def samplers(self) -> tuple[str, ...]:
+        return ("N1-100", "N1-500", "U10-100", "U10-500", "U20-100", "U20-500")
+
+    @property
+    def tells_styles_apart(self) -> bool:
+        return False
+
+    @property
+    def warm_up_epochs(self) -> float:
+        return self.kl_warmup
+
+    def network(self, sizes: "Sizes") -> "Network":
+        from vqg_models.generators.recurrent.networks.vae import VAE
+
+        return VAE(self, sizes)
+
+
+@dataclass(frozen=True)
+class Grnn(Recurrent):
+    @property
+    def samplers(self) -> tuple[str, ...]:
+        return ("beam-8",)
+
+    def network(self, sizes: "Sizes") -> "Network":
+        from vqg_models.generators.recurrent.networks.grnn import GRNN
+
+        return GRNN(self, sizes)
+
+
+@dataclass(frozen=True)
+class Multimodal(Recurrent):
+    """MDN without its triplet loss."""
+
+    cues: tuple[str, ...] = ("image", "caption")
+    mixture: str | None = "joint"
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return self.cues
+
+    @property
+    def needs(self) -> Needs:
+        features = dict.fromkeys(cue for cue in ("image", *self.cues) if cue in FEATURES)
+        return Needs(tuple(features), vocabulary=True, captions=any(cue not in FEATURES for cue in self.cues))
+
+    @property
+    def samplers(self) -> tuple[str, ...]:
+        if self.cues == ("image",):  # Yang et al.'s two decodings.
+            return ("greedy", "max", "sample")
+        return ("greedy",)
+
+    def parts(self, configure: Callable[[str], Generator]) -> dict[str, Generator]:
+        if not self.needs.captions:
+            return {}
+        captioner = Captioner(epochs=self.epochs, max_steps=self.max_steps, precision=self.precision)
+        return {CAPTIONER: replace(captioner, hidden=min(captioner.hidden, self.hidden))}
+
+    def network(self, sizes: "Sizes") -> "Network":
+        from vqg_models.generators.recurrent.networks.mdn import MDN
+
+        return MDN(self, sizes)
+
+
+@dataclass(frozen=True)
+class Differential(Multimodal):
+    gamma: float = setting(0.001, "The weight of the triplet loss, in the models that have one.", ge=0)
+    margin: float = setting(0.2, "The triplet loss's margin.", ge=0)
+    random_exemplars: bool = False
+
+    @property
+    def needs(self) -> Needs:
+        return replace(super().needs, exemplars=self.gamma > 0)
+
+    @property
+    def samplers(self) -> tuple[str, ...]:
+        return ("greedy",)
+
+    def network(self, sizes: "Sizes") -> "Network":
+        from vqg_models.generators.recurrent.networks.mdn import MDN
+
+        return MDN(self, sizes, self.gamma, self.margin)
+
+
+@dataclass(frozen=True)
+class Grounded(Recurrent):
+    def network(self, sizes: "Sizes") -> "Network":
+        from vqg_models.generators.recurrent.networks.grounded import GroundedLSTM
+
+        return GroundedLSTM(self, sizes)
+
+
+@dataclass(frozen=True)
+class Best(Grounded):
+    borrows: float = setting(
+        0.5,
+        "For `best`: the share of VQG training rows without a photograph that train with similar photographs.",
+        ge=0,
+        le=1,
+    )
+
+    retrieves = True
+    word_sources = ("questions", "captions")
+
+    @property
+    def needs(self) -> Needs:
+        return replace(super().needs, unpictured=self.borrows > 0)
+
+    @property
+    def borrowed_share(self) -> float:
+        return self.borrows
+
+    @property
+    def samplers(self) -> tuple[str, ...]:
+        return ("consensus", "diverse-5", "explore-500")
+
+
+@dataclass(frozen=True)
+class Captioner(Grounded):
+    """Writes the captions that caption-reading models get where a photograph has none."""
+
+    hidden: int = 256
+    dropout: float = 0.3
+    learning_rate: float = 4e-3
+    averaging: float = 1.0
+
+    word_sources = ("captions",)
+
+    @property
+    def tells_styles_apart(self) -> bool:
+        return False

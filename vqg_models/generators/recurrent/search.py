@@ -15,12 +15,12 @@ from vqg_models.vocabulary import END, PAD
 _TOP = 1 - 2**-24  # A draw of 1 would choose a word of no weight.
 
 
-def greedy(stepper: Stepper, state: State, steps: int, empty: bool = True) -> Tensor:
+def greedy(stepper: Stepper, state: State, steps: int, *, empty: bool = True) -> Tensor:
     """[R, steps]. Rows leave the batch as they end."""
     words = torch.full((len(state), steps), PAD, device=stepper.device)
     alive = torch.arange(len(state), device=stepper.device)
     for step in range(steps):
-        chosen = stepper.likeliest(state, step > 0 or not empty)
+        chosen = stepper.likeliest(state, may_end=step > 0 or not empty)
         words[alive, step] = chosen
         going = (chosen != END).nonzero()[:, 0]
         if not len(going) or step == steps - 1:
@@ -32,7 +32,7 @@ def greedy(stepper: Stepper, state: State, steps: int, empty: bool = True) -> Te
 
 
 def beam(
-    stepper: Stepper, state: State, steps: int, width: int, groups: int = 1, penalty: float = 0.0, empty: bool = True
+    stepper: Stepper, state: State, steps: int, width: int, groups: int = 1, penalty: float = 0.0, *, empty: bool = True
 ) -> Tensor:
     """[R, width, steps], likeliest first. With groups, this is diverse beam search (Vijayakumar et al.):
     each group pays `penalty` for every earlier group that chose the same word at this step.
@@ -45,7 +45,7 @@ def beam(
     words = torch.full((count * width, steps), PAD, device=device)
     ended = torch.zeros(count * width, dtype=torch.bool, device=device)
     for step in range(steps):
-        likelihood = stepper.logits(state, step > 0 or not empty).log_softmax(1)
+        likelihood = stepper.logits(state, may_end=step > 0 or not empty).log_softmax(1)
         likelihood[ended] = NEVER
         likelihood[ended, PAD] = 0  # An ended sentence keeps its score, and its place while that is good enough.
         totals = likelihood.view(count, width, -1).add_(scores[:, :, None])
@@ -63,7 +63,7 @@ def beam(
             break
         state = stepper.feed(state[rows], chosen)
     # An unfinished sentence has not paid for its END, and ranks behind those that have.
-    ranked = (scores - 1e4 * ~ended.view(count, width)).argsort(dim=1, descending=True, stable=True)
+    ranked = torch.where(ended.view(count, width), scores, scores - 1e4).argsort(dim=1, descending=True, stable=True)
     words[scores.flatten() < NEVER / 2] = PAD  # The beam was wider than the sentences are many.
     return words[ranked + first]
 
@@ -73,6 +73,7 @@ def sample(
     state: State,
     uniforms: Tensor,
     weigh: Callable[[Tensor], Tensor],
+    *,
     empty: bool = True,
     evenly: bool = False,
     usage: Tensor | None = None,
@@ -92,11 +93,12 @@ def sample(
         chosen, drawn = torch.empty_like(alive), draws[alive, step]
         if evenly:
             first, end = torch.searchsorted(row, row), torch.searchsorted(row, row, right=True)
-            drawn = ((torch.arange(len(row), device=row.device) - first + drawn[first]) / (end - first)).clamp(max=_TOP)
+            place_in_row = torch.arange(len(row), device=row.device) - first
+            drawn = ((place_in_row + drawn[first]) / (end - first)).clamp(max=_TOP)
         edges = torch.searchsorted(row, torch.arange(0, len(state) + BLOCK, BLOCK, device=stepper.device)).tolist()
         for block, start in enumerate(range(0, len(state), BLOCK)):
             part, here = state[start : start + BLOCK], slice(edges[block], edges[block + 1])
-            weights = weigh(stepper.logits(part, step > 0 or not empty))
+            weights = weigh(stepper.logits(part, may_end=step > 0 or not empty))
             if usage is not None:
                 usage.index_add_(0, part.photograph, weights)
             chosen[here] = _invert(weights.cumsum(1), row[here] - start, drawn[here])

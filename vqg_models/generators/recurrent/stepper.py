@@ -6,7 +6,6 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from vqg_models.devices import keep_freed_memory
 from vqg_models.generators.recurrent.batches import Cues
 from vqg_models.generators.recurrent.networks.decoder import Network
 from vqg_models.linear import Linear, Shortlist
@@ -36,7 +35,6 @@ class State:
 class Stepper:
     def __init__(self, network: Network) -> None:
         self.network, decoder = network.eval(), network.decoder
-        keep_freed_memory()
         self.gru = isinstance(decoder.rnn, nn.GRU)
         W_ih, W_hh, b_ih, b_hh = (parameter.detach() for parameter in decoder.rnn.parameters())
         self.device, self.hidden = W_hh.device, W_hh.shape[1]
@@ -94,10 +92,12 @@ class Stepper:
             new = (gates[:, 2 * H :] + reset * recurrent[:, 2 * H :]).tanh_()
             return replace(state, h=new + update * (state.h - new))
         i, f, g, o = gates.add_(recurrent).tanh_().chunk(4, 1)
-        c = (f * state.c).add_(state.c).add_(i.mul_(g).add_(g)).mul_(0.5)
+        kept = (f * state.c).add_(state.c)
+        added = i.mul_(g).add_(g)
+        c = kept.add_(added).mul_(0.5)
         return replace(state, h=c.tanh().mul_(o.add_(1)).mul_(0.5), c=c)
 
-    def logits(self, state: State, may_end: bool = True) -> Tensor:
+    def logits(self, state: State, *, may_end: bool = True) -> Tensor:
         """[R, V], or [R, K] once narrowed. The unknown word and the other special tokens can never be chosen."""
         hidden = state.h if state.shift is None else state.h + state.shift[state.photograph]
         if state.words is None:
@@ -117,8 +117,8 @@ class Stepper:
         words = usage.topk(min(count, usage.shape[1])).indices
         return replace(state, words=words, outputs=tuple(Linear(self.weight[own], self.bias[own]) for own in words))
 
-    def likeliest(self, state: State, may_end: bool = True) -> Tensor:
+    def likeliest(self, state: State, *, may_end: bool = True) -> Tensor:
         blocks = (state[start : start + BLOCK] for start in range(0, len(state), BLOCK))
         if state.shift is None and self.shortlist:
             return torch.cat([self.shortlist(block.h, None if may_end else END) for block in blocks])
-        return torch.cat([self.logits(block, may_end).argmax(1) for block in blocks])
+        return torch.cat([self.logits(block, may_end=may_end).argmax(1) for block in blocks])

@@ -1,108 +1,86 @@
-"""A trained model, and the folder that holds it."""
+"""All that a word-level generator has learned, and the files that hold it."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 from torch import Tensor
 
-from vqg_models.errors import VqgError
+from vqg_models.generators.checkpoints import Tensors, read_groups, write_groups
 from vqg_models.generators.recurrent.bank import Bank
 from vqg_models.generators.recurrent.batches import MAX_WORDS, padded
-from vqg_models.generators.recurrent.networks import NETWORKS
 from vqg_models.generators.recurrent.networks.decoder import Network, Sizes
-from vqg_models.generators.recurrent.recipes import Recipe
+from vqg_models.generators.recurrent.recipes import CAPTIONER, WordLevel
 from vqg_models.generators.recurrent.tags import WIDTH, encode_tags
-from vqg_models.model_card import CARD, FORMAT, read_card, recipe_of
-from vqg_models.selection.pool import Rarity
+from vqg_models.model_card import generator_of, read_card
+from vqg_models.selection.wording import Idf
 from vqg_models.vocabulary import END, START, STYLES, Vocabulary
 
 WEIGHTS = "weights.safetensors"
-CAPTIONER = "captioner"
 
 
 @dataclass
-class Model:
-    name: str
-    recipe: Recipe
+class Weights:
+    recipe: WordLevel
     sizes: Sizes
     vocabulary: Vocabulary
     caption_vocabulary: Vocabulary
-    rarity: dict[str, Rarity] = field(default_factory=dict)  # By each style that it was trained on.
+    idf: dict[str, Idf] = field(default_factory=dict)  # By each style that it was trained on.
     network: Network | None = None
     bank: Bank | None = None
-    captioner: "Model | None" = None
-    seed: int = 0
-
-    @property
-    def default_style(self) -> str:
-        return "literal" if set(self.rarity) == {"literal"} else "natural"
+    captioner: "Weights | None" = None
 
     def start_token(self, style: str) -> int:
-        return STYLES[style] if self.recipe.styled else START
+        return STYLES[style] if self.recipe.tells_styles_apart else START
 
     def encode_captions(self, captions: Sequence[Sequence[str]]) -> dict[str, Tensor]:
         """The cue that this model takes from tokenized captions."""
-        if "tags" in self.recipe.cues:
+        if "tags" in self.recipe.reads:
             return {"tags": padded([encode_tags(tokens, self.caption_vocabulary) for tokens in captions], WIDTH)}
         encoded = [[*self.caption_vocabulary.encode(tokens[:MAX_WORDS]), END] for tokens in captions]
         return {"caption": padded(encoded, MAX_WORDS + 1)}
 
-    def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        card = {
-            "format": FORMAT,
-            "name": self.name,
-            "seed": self.seed,
-            "recipe": asdict(self.recipe),
+    def save(self, folder: Path) -> dict[str, Any]:
+        """Write the tensors, and return the rest for the model's card."""
+        groups = {}
+        if self.network:
+            groups["network"] = self.network.state_dict()
+        if self.bank:
+            groups["bank"] = {one.name: getattr(self.bank, one.name) for one in fields(Bank)}
+        for style, idf in self.idf.items():
+            groups[style] = {"codes": torch.from_numpy(idf.codes.view(np.int64)), "idf": torch.from_numpy(idf.idf)}
+        write_groups(folder / WEIGHTS, groups)
+        return {
+            "styles": sorted(self.idf),
             "sizes": self.sizes._asdict(),
-            "styles": sorted(self.rarity),
             "words": self.vocabulary.words,
             "caption_words": self.caption_vocabulary.words,
         }
-        (folder / CARD).write_text(json.dumps(card), encoding="utf-8")
-        parts = {"network": self.network.state_dict()} if self.network else {}
-        parts |= {"bank": {name: getattr(self.bank, name) for name in Bank.__dataclass_fields__}} if self.bank else {}
-        for style, rarity in self.rarity.items():
-            parts[style] = {"codes": torch.from_numpy(rarity.codes.view(np.int64)), "idf": torch.from_numpy(rarity.idf)}
-        tensors = {f"{part}/{name}": one.cpu().clone() for part, state in parts.items() for name, one in state.items()}
-        (folder / WEIGHTS).write_bytes(save(tensors))  # save_file would make it readable by its owner alone.
-        if self.captioner:
-            self.captioner.save(folder / CAPTIONER)
 
     @staticmethod
-    def load(folder: Path, device: torch.device | str = "cpu") -> "Model":
-        card = read_card(folder)
-        model = Model(
-            card["name"],
-            recipe_of(card),
-            Sizes(**card["sizes"]),
-            Vocabulary(card["words"]),
-            Vocabulary(card["caption_words"]),
-        )
-        model.seed = card["seed"]
-        parts: dict[str, dict[str, Tensor]] = {}
-        try:
-            for key, tensor in load_file(folder / WEIGHTS).items():
-                part, _, name = key.partition("/")
-                parts.setdefault(part, {})[name] = tensor
-        except (OSError, SafetensorError) as error:
-            raise VqgError(
-                f"{folder / WEIGHTS} is missing or damaged ({error}). Copy or train the model again."
-            ) from None
-        if "network" in parts:
-            with torch.random.fork_rng(devices=[]):
-                model.network = NETWORKS[model.recipe.network](model.recipe, model.sizes)
-            model.network.load_state_dict(parts["network"])
-            model.network.to(device).eval()
-        model.bank = Bank(**parts["bank"]) if "bank" in parts else None
+    def load(folder: Path, device: str = "cpu") -> "Weights":
+        card, (groups, _) = read_card(folder), read_groups(folder / WEIGHTS)
+        recipe = generator_of(card)
+        assert isinstance(recipe, WordLevel)
+        weights = Weights(recipe, Sizes(**card["sizes"]), Vocabulary(card["words"]), Vocabulary(card["caption_words"]))
+        with torch.random.fork_rng(devices=[]):
+            weights.network = recipe.network(weights.sizes)
+        if weights.network:
+            state = _from_format_1(groups["network"]) if card["format"] == 1 else groups["network"]
+            weights.network.load_state_dict(state)
+            weights.network.to(device).eval()
+        if recipe.retrieves:
+            weights.bank = Bank(**groups["bank"])
         for style in card["styles"]:
-            model.rarity[style] = Rarity(parts[style]["codes"].numpy().view(np.uint64), parts[style]["idf"].numpy())
-        if model.recipe.reads_captions:
-            model.captioner = Model.load(folder / CAPTIONER, device)
-        return model
+            weights.idf[style] = Idf(groups[style]["codes"].numpy().view(np.uint64), groups[style]["idf"].numpy())
+        if recipe.needs.captions:
+            weights.captioner = Weights.load(folder / CAPTIONER, device)
+        return weights
+
+
+def _from_format_1(state: Tensors) -> Tensors:
+    renamed = {"spread.mean": "batch_norm.running_mean", "spread.variance": "batch_norm.running_var"}
+    return {renamed.get(name, name): tensor for name, tensor in state.items()}

@@ -108,6 +108,7 @@ class Network(nn.Module):
     """A subclass has a decoder, and says how the cues condition it."""
 
     decoder: Decoder
+    latent = 0  # M, for a network that reads z.
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()

@@ -5,11 +5,11 @@ from torch import nn
 from vqg_models.generators.recurrent.batches import Cues
 from vqg_models.generators.recurrent.networks.decoder import Condition, Decoder, Network, Sizes
 from vqg_models.generators.recurrent.networks.kernels import Dropout
-from vqg_models.generators.recurrent.recipes import Recipe
+from vqg_models.generators.recurrent.recipes import Grnn
 
 
 class GRNN(Network):
-    def __init__(self, recipe: Recipe, sizes: Sizes) -> None:
+    def __init__(self, recipe: Grnn, sizes: Sizes) -> None:
         super().__init__(sizes)
         H = recipe.hidden
         self.project = nn.Sequential(Dropout(recipe.dropout), nn.Linear(sizes.image, H), nn.LayerNorm(H), nn.Tanh())

@@ -41,10 +41,13 @@ class _PackedLSTM(torch.autograd.Function):
         for step, (now, size) in enumerate(zip(steps, sizes, strict=True)):
             if step:
                 before = steps[step - 1]
-                h_before[now], c_before[now] = h[before][:size], c[before][:size]
+                h_before[now] = h[before][:size]
+                c_before[now] = c[before][:size]
                 gates[now] += recurrent(h_before[now])
             i, f, g, o = gates[now].chunk(4, 1)
-            gates[now, : 2 * H].sigmoid_(), o.sigmoid_(), g.copy_(g.contiguous().tanh_())
+            gates[now, : 2 * H].sigmoid_()  # i and f
+            o.sigmoid_()
+            g.copy_(g.contiguous().tanh_())
             torch.addcmul(f * c_before[now], i, g, out=c[now])
             torch.mul(o, torch.tanh(c[now], out=tanh_c[now]), out=h[now])
         ctx.saved = (x, W_ih, W_hh, gates, tanh_c, c_before, h_before, steps)
@@ -70,7 +73,8 @@ class _PackedLSTM(torch.autograd.Function):
             d_o.copy_(through_sigmoid(d_h[now] * tanh_c[now], o))
             if step:
                 d_c_after = d_c.mul_(f)
-                d_h[steps[step - 1]][: len(d_c)] += recurrent(d_gates[now])
+                d_h_before = d_h[steps[step - 1]]
+                d_h_before[: len(d_c)] += recurrent(d_gates[now])
         d_x = Linear(W_ih.T)(d_gates)[: len(d_h)]
         return d_x, d_gates.T @ x, d_gates.T @ h_before, d_gates.sum(0), None, None
 
@@ -85,7 +89,8 @@ def lstm(layers: nn.LSTM, inputs: PackedSequence) -> tuple[Tensor, Tensor]:
         for W_ih, W_hh, b_ih, b_hh in layers.all_weights:
             x = _PackedLSTM.apply(x, W_ih, W_hh, b_ih + b_hh, sizes.tolist(), dtype)
     row = torch.arange(int(sizes[0])) if inputs.unsorted_indices is None else inputs.unsorted_indices
-    return x, x.index_select(0, (sizes.cumsum(0) - sizes)[(sizes > row[:, None]).sum(1) - 1] + row)
+    step_starts, lengths = sizes.cumsum(0) - sizes, (sizes > row[:, None]).sum(1)
+    return x, x.index_select(0, step_starts[lengths - 1] + row)
 
 
 class _CrossEntropy(torch.autograd.Function):
@@ -122,11 +127,8 @@ class _CrossEntropy(torch.autograd.Function):
 def cross_entropy(output: nn.Linear, hidden: Tensor, targets: Tensor) -> Tensor:
     """The summed cross-entropy of `output(hidden)`."""
     if not (hidden.is_cpu and torch.is_grad_enabled()):
-        blocks = zip(
-            hidden.split(512 if hidden.is_cpu else len(hidden)),
-            targets.split(512 if hidden.is_cpu else len(hidden)),
-            strict=True,
-        )
+        size = 512 if hidden.is_cpu else len(hidden)
+        blocks = zip(hidden.split(size), targets.split(size), strict=True)
         return torch.stack(
             [functional.cross_entropy(output(rows), wanted, reduction="sum") for rows, wanted in blocks]
         ).sum()

@@ -5,14 +5,13 @@ Its ablations are the same network with other cues, another mixture, or no tripl
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import batch_norm
 from torch.nn.utils.rnn import pack_padded_sequence
 
 from vqg_models.generators.recurrent.batches import Batch, Cues
 from vqg_models.generators.recurrent.networks.decoder import Condition, Decoder, Losses, Network, Sizes
 from vqg_models.generators.recurrent.networks.kernels import Dropout, lstm
 from vqg_models.generators.recurrent.networks.mixtures import MIXTURES
-from vqg_models.generators.recurrent.recipes import Recipe
+from vqg_models.generators.recurrent.recipes import Multimodal
 from vqg_models.vocabulary import PAD
 
 
@@ -46,26 +45,11 @@ class TagEncoder(nn.Module):
         return torch.cat([convolve(embedded).amax(2).tanh() for convolve in self.convolutions], 1)
 
 
-class Spread(nn.Module):
-    """Batch normalisation. Without it the mixture drifts to one constant, and the decoder learns to do without it."""
-
-    mean: Tensor
-    variance: Tensor
-
-    def __init__(self, hidden: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(hidden))
-        self.register_buffer("variance", torch.ones(hidden))
-
-    def forward(self, s: Tensor) -> Tensor:
-        return batch_norm(s.float(), self.mean, self.variance, training=self.training and len(s) > 1)
-
-
 class MDN(Network):
-    def __init__(self, recipe: Recipe, sizes: Sizes) -> None:
+    def __init__(self, recipe: Multimodal, sizes: Sizes, gamma: float = 0.0, alpha: float = 0.0) -> None:
         super().__init__(sizes)
         H = recipe.hidden
-        self.gamma, self.alpha = recipe.gamma, recipe.margin
+        self.gamma, self.alpha = gamma, alpha
 
         def representation(cue: str) -> nn.Module:
             if cue == "caption":
@@ -77,7 +61,8 @@ class MDN(Network):
 
         self.representation = nn.ModuleDict({cue: representation(cue) for cue in recipe.cues})
         self.mixture = MIXTURES[recipe.mixture](H) if recipe.mixture else nn.Identity()
-        self.spread = Spread(H)
+        # Without this the mixture drifts to one constant, and the decoder learns to do without it.
+        self.batch_norm = nn.BatchNorm1d(H, affine=False)
         self.decoder = Decoder(sizes.words, H, recipe.dropout / 2)
 
     def embed(self, cues: Cues) -> Tensor:
@@ -86,7 +71,9 @@ class MDN(Network):
             represent(self.standardised(cues, cue) if cue in self.standardise else getattr(cues, cue))
             for cue, represent in self.representation.items()
         )
-        return self.spread(self.mixture(*parts))
+        s = self.mixture(*parts).float()
+        self.batch_norm.train(self.training and len(s) > 1)  # One photograph has no variance.
+        return self.batch_norm(s)
 
     def condition(self, cues: Cues) -> Condition:
         return Condition(before=self.embed(cues)[:, None])

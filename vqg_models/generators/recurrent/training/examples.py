@@ -42,7 +42,7 @@ class Photographs:
     def resident_on(self, device: torch.device) -> "Photographs":
         return replace(self, vectors={cue: vectors.to(device) for cue, vectors in self.vectors.items()})
 
-    def cues(self, rows: Tensor, any_caption: bool = False) -> Cues:
+    def cues(self, rows: Tensor, *, any_caption: bool = False) -> Cues:
         """Each photograph brings its own caption: its first, or any at random."""
         cues = {cue: vectors[rows] for cue, vectors in self.vectors.items()}
         if self.grid:
@@ -63,7 +63,7 @@ def shuffled(sentences: Sentences, by_photograph: bool) -> Tensor:
 
 
 def batches(
-    sentences: Sentences, photographs: Photographs, order: Tensor, size: int, device: torch.device, training: bool
+    sentences: Sentences, photographs: Photographs, order: Tensor, size: int, device: torch.device, *, training: bool
 ) -> Iterator[Batch]:
     all_lengths = (sentences.words != PAD).sum(1) - 1
     for rows in order.split(size):
@@ -82,4 +82,6 @@ def batches(
         if len(shown) > len(rows):
             triplets = place[len(rows) :].view(3, -1)
         words = sentences.words[rows, : int(lengths[0]) + 1].to(device, torch.long, non_blocking=True)
-        yield Batch(photographs.cues(distinct, training).to(device), place[: len(rows)], words, lengths, triplets)
+        yield Batch(
+            photographs.cues(distinct, any_caption=training).to(device), place[: len(rows)], words, lengths, triplets
+        )

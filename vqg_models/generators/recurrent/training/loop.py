@@ -1,26 +1,23 @@
 """The one training loop."""
 
 import copy
-import json
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from vqg_models.devices import has_bfloat16, keep_freed_memory
+from vqg_models.devices import has_bfloat16
 from vqg_models.errors import VqgError
+from vqg_models.generators.checkpoints import copied, resume_checkpoint, save_checkpoint
 from vqg_models.generators.recurrent.networks.decoder import Network
-from vqg_models.generators.recurrent.recipes import Recipe
+from vqg_models.generators.recurrent.recipes import Recurrent
 from vqg_models.generators.recurrent.training.examples import Photographs, Sentences, batches, shuffled
+from vqg_models.generators.training import Epoch, has_stalled
 
-Epoch = dict[str, Any]
 ACTIVE_VARIANCE = 0.01
-LEAST_GAIN = 0.005  # Nats a token. A rate that keeps halving gains ever less, and never quite nothing.
 # RMSProp is Adam without momentum. This form is fused, and its first steps are not ten times too long.
 BETAS = {"adam": (0.9, 0.999), "rmsprop": (0.0, 0.99)}
 
@@ -29,12 +26,11 @@ class Trainer:
     """Losses are in nats a token. Each epoch seeds itself, so a resumed run repeats an unbroken one."""
 
     def __init__(
-        self, network: Network, recipe: Recipe, photographs: Photographs, seed: int, device: torch.device
+        self, network: Network, recipe: Recurrent, photographs: Photographs, seed: int, device: torch.device
     ) -> None:
         self.network, self.recipe, self.seed, self.device = network.to(device), recipe, seed, device
         self.photographs = photographs.resident_on(device)
         self.judged = copy.deepcopy(network) if recipe.averaging else network  # What is validated and kept.
-        keep_freed_memory()
         self.best: dict[str, Tensor] = {}
         self.history: list[Epoch] = []
         self.mixed = recipe.precision == "auto" and has_bfloat16(device)
@@ -57,7 +53,7 @@ class Trainer:
                     f"Lower train.learning_rate from {self.recipe.learning_rate}, or set train.precision=fp32."
                 )
             if all(epoch["val_loss"] < earlier["val_loss"] for earlier in self._comparable()):
-                self.best = _tensors(self.judged.state_dict())
+                self.best = copied(self.judged.state_dict())
             observe(self.judged, epoch)
             self.history.append(epoch)
             if checkpoint:
@@ -71,24 +67,26 @@ class Trainer:
         return min(self._comparable() or self.history[-1:], key=lambda epoch: epoch["val_loss"])
 
     def _comparable(self) -> list[Epoch]:
-        """Epochs before the KL has its full weight optimise another loss, and do not compete."""
-        return [epoch for epoch in self.history if epoch["epoch"] >= self.recipe.kl_warmup]
+        return [epoch for epoch in self.history if epoch["epoch"] >= self.recipe.warm_up_epochs]
 
     def _finished(self) -> bool:
-        losses, patience = [epoch["val_loss"] for epoch in self._comparable()], self.recipe.patience
-        stalled = len(losses) > patience and min(losses[-patience:]) > min(losses[:-patience]) - LEAST_GAIN
-        return stalled or len(self.history) >= self.recipe.epochs
+        losses = [epoch["val_loss"] for epoch in self._comparable()]
+        return has_stalled(losses, self.recipe.patience) or len(self.history) >= self.recipe.epochs
 
     def train_epoch(self, train: Sentences, done: int) -> Epoch:
         recipe = self.recipe
         torch.manual_seed(self.seed * 100_003 + done + 1)
         rate = recipe.learning_rate * 0.5 ** (done // recipe.halve_every)
         self.optimizer.param_groups[0]["lr"] = rate
-        order = shuffled(train, recipe.by_photograph)[: recipe.max_steps and recipe.max_steps * recipe.batch_size]
+        order = shuffled(train, recipe.by_photograph)
+        if recipe.max_steps:
+            order = order[: recipe.max_steps * recipe.batch_size]
         steps = math.ceil(len(order) / recipe.batch_size)
         total, tokens = torch.zeros((), device=self.device), 0
         self.network.train()
-        for step, batch in enumerate(batches(train, self.photographs, order, recipe.batch_size, self.device, True)):
+        for step, batch in enumerate(
+            batches(train, self.photographs, order, recipe.batch_size, self.device, training=True)
+        ):
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed):
                 losses = self.network(batch, done + step / steps)
             count = int(batch.lengths.sum())
@@ -98,27 +96,27 @@ class Trainer:
             total += (losses.likelihood + losses.kl).detach()
             tokens += count
             if recipe.averaging:
-                self._average(min(1.0, max(1 / (recipe.averaging * steps), 4 / (done * steps + step + 1))))
+                steady, early = 1 / (recipe.averaging * steps), 4 / (done * steps + step + 1)
+                self._average(min(1.0, max(steady, early)))
             if step % 100 == 99 and not total.isfinite():  # Reading it waits for the GPU, so it is done seldom.
                 break
         return {"train_loss": total.item() / tokens, "learning_rate": rate}
 
-    @torch.no_grad()
     def _average(self, share: float) -> None:
-        tensors = ([*network.parameters(), *network.buffers()] for network in (self.judged, self.network))
-        for averaged, current in zip(*tensors, strict=True):
-            averaged.lerp_(current, share)
+        """Move the judged weights this share of the way to the present ones."""
+        get_ema_multi_avg_fn(1 - share)(_floats(self.judged), _floats(self.network), None)
 
     @torch.no_grad()
     def validate(self, val: Sentences) -> Epoch:
         torch.manual_seed(self.seed)
         self.judged.eval()
         likelihood, kl, tokens, means = 0.0, 0.0, 0, []
-        for batch in batches(val, self.photographs, torch.arange(len(val)), 256, self.device, False):
+        for batch in batches(val, self.photographs, torch.arange(len(val)), 256, self.device, training=False):
             losses = self.judged(batch, math.inf)
             likelihood, kl = likelihood + float(losses.likelihood), kl + float(losses.kl)
             tokens += int(batch.lengths.sum())
-            means += [losses.observed["mu"]] if "mu" in losses.observed else []
+            if "mu" in losses.observed:
+                means.append(losses.observed["mu"])
         epoch = {"val_loss": (likelihood + kl) / tokens}
         if means:
             active = torch.cat(means).var(0, correction=0) > ACTIVE_VARIANCE
@@ -126,32 +124,16 @@ class Trainer:
         return epoch
 
     def _save(self, path: Path) -> None:
-        parts = {"network": self.network.state_dict(), "best": self.best}
-        parts |= {"judged": self.judged.state_dict()} if self.recipe.averaging else {}
-        parts |= {str(number): state for number, state in self.optimizer.state_dict()["state"].items()}
-        tensors = {
-            f"{part}/{name}": tensor for part, state in parts.items() for name, tensor in _tensors(state).items()
-        }
-        scratch = path.with_suffix(".partial")
-        save_file(tensors, scratch, {"history": json.dumps(self.history)})
-        scratch.replace(path)
+        groups = {"network": self.network.state_dict(), "judged": self.judged.state_dict(), "best": self.best}
+        save_checkpoint(path, groups, self.optimizer, self.history)
 
     def _resume(self, path: Path) -> None:
-        parts: dict[str, dict[str, Tensor]] = {}
-        try:
-            with safe_open(path, "pt") as file:
-                for key in file.keys():  # noqa: SIM118
-                    part, _, name = key.partition("/")
-                    parts.setdefault(part, {})[name] = file.get_tensor(key).clone()
-                self.history = json.loads(file.metadata()["history"])
-        except (FileNotFoundError, SafetensorError):
-            return
-        self.network.load_state_dict(parts["network"])
-        self.judged.load_state_dict(parts.get("judged", parts["network"]))
-        self.best = parts["best"]
-        state = {int(part): values for part, values in parts.items() if part.isdigit()}
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
+        groups, self.history = resume_checkpoint(path, self.optimizer)
+        if groups:
+            self.network.load_state_dict(groups["network"])
+            self.judged.load_state_dict(groups["judged"])
+            self.best = groups["best"]
 
 
-def _tensors(state: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {name: tensor.detach().to("cpu", copy=True) for name, tensor in state.items()}
+def _floats(network: Network) -> list[Tensor]:
+    return [tensor for tensor in (*network.parameters(), *network.buffers()) if tensor.is_floating_point()]

@@ -12,7 +12,12 @@ def transfer(parent: Network, child: Network) -> None:
     theirs = parent.state_dict()
     for name, tensor in child.state_dict().items():
         known = theirs[name]
-        if len(tensor) > len(known):
-            new = tensor[len(known) :]
-            new.copy_(known.min() if known.ndim == 1 else known[UNKNOWN] / 2 + torch.randn_like(new) * known.std() / 2)
+        if tensor.shape == known.shape:
+            tensor.copy_(known)
+            continue
         tensor[: len(known)] = known
+        new = tensor[len(known) :]
+        if known.ndim == 1:
+            new.fill_(known.min())
+        else:
+            new.copy_(known[UNKNOWN] / 2 + torch.randn_like(new) * known.std() / 2)

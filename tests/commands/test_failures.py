@@ -131,7 +131,7 @@ def test_a_full_disk_loses_nothing(scenes, small, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "target", ["vqg.storage.feature_files.write_features", "vqg_models.generators.recurrent.weights.save"]
+    "target", ["vqg.storage.feature_files.write_features", "vqg_models.generators.checkpoints.save"]
 )
 def test_a_failed_write_commits_nothing(scenes, small, tmp_path, monkeypatch, target):
     def full(*_):

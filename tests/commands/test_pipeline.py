@@ -19,8 +19,12 @@ from vqg.flows.plan import plan
 from vqg.storage.ledger import tracking_uri
 from vqg.storage.parquet import read_rows, write_rows
 from vqg.tasks.results.catalogue import all_results
-from vqg.tasks.results.comparison import markdown
-from vqg_models.generators.recurrent.recipes import RECIPES
+from vqg.tasks.results.formats import markdown
+from vqg.tasks.results.tables import tables
+from vqg_models.generators.named import BUILT_IN
+from vqg_models.generators.recurrent.recipes import WordLevel
+
+RECIPES = {name: one for name, one in BUILT_IN.items() if isinstance(one, WordLevel)}
 
 
 def mlflow_runs(workspace):
@@ -152,7 +156,7 @@ def test_seeds_are_pooled_into_a_mean_and_spread(workspace, scenes):
     ]
     assert sorted(row["seed"] for row in rows) == [0, 1, 2]
     assert len({trained.facts["val_loss"] for trained in workspace.store.all("train")}) == 3
-    assert f"{sum(row['cider'] for row in rows) / 3:.1f} ± " in markdown(rows)
+    assert f"{sum(row['cider'] for row in rows) / 3:.1f} ± " in markdown(tables(rows))
 
 
 def test_the_compare_preset_runs_every_model(workspace, scenes, tmp_path):
@@ -170,7 +174,7 @@ def test_the_compare_preset_runs_every_model(workspace, scenes, tmp_path):
     assert (
         {row["model"] for row in results} | {"vae"} == set(RECIPES) == {*load_config("compare").models, "place-joint"}
     )
-    assert {row["captions"] for row in results if RECIPES[row["model"]].reads_captions} == {"generated"}
+    assert {row["captions"] for row in results if RECIPES[row["model"]].needs.captions} == {"generated"}
     assert made(execution, "features").facts["extracted"] > 0  # Only now is the grid stored.
     assert vqg.load(workspace.root, "place-joint").ask(next(scenes.glob("bing/*")), 1, sampler="greedy")[0]["questions"]
 

@@ -7,19 +7,20 @@ import torch
 from tiny import tiny_batch, tiny_model, tiny_photographs, tiny_sentences
 
 from vqg_models.errors import VqgError
+from vqg_models.generators.named import BUILT_IN
 from vqg_models.generators.recurrent.networks.mdn import triplet_loss
 from vqg_models.generators.recurrent.networks.mixtures import MIXTURES
-from vqg_models.generators.recurrent.recipes import RECIPES
+from vqg_models.generators.recurrent.recipes import Recurrent
 from vqg_models.generators.recurrent.tags import encode_tags
 from vqg_models.generators.recurrent.training import exemplars
 from vqg_models.generators.recurrent.training.borrowing import borrow
-from vqg_models.generators.recurrent.training.examples import Sentences
+from vqg_models.generators.recurrent.training.examples import Photographs, Sentences
 from vqg_models.generators.recurrent.training.loop import Trainer
-from vqg_models.vocabulary import PAD, Vocabulary
+from vqg_models.vocabulary import END, PAD, SPECIALS, START, Vocabulary
 
 CPU = torch.device("cpu")
 G, F = torch.tensor([[1.0, -2.0]]), torch.tensor([[0.5, 3.0]])
-TRAINED = [name for name, recipe in RECIPES.items() if recipe.network != "none"]
+TRAINED = [name for name, recipe in BUILT_IN.items() if isinstance(recipe, Recurrent)]
 
 
 def test_hadamard_and_addition():
@@ -131,10 +132,42 @@ def fit(name, checkpoint=None, observe=lambda *_: None, seed=0, device=CPU, **ch
     return trainer.fit(tiny_sentences(), tiny_sentences(), checkpoint, observe), model.network.state_dict()
 
 
+def held_out_loss(name, device=CPU, blind=False):
+    """Each photograph's cues show one of four subjects, which its one-word question names. Validation has new ones."""
+    random, subject = torch.Generator().manual_seed(1), torch.arange(96) % 4
+    shown = torch.zeros_like(subject) if blind else subject
+
+    def features(*shape):
+        return (torch.randn(4, *shape, generator=random)[shown] + torch.randn(96, *shape, generator=random) / 5).half()
+
+    caption = torch.stack([len(SPECIALS) + shown] * 14 + [torch.full_like(shown, END)], 1)
+    exemplars = (torch.arange(64)[:, None, None] + torch.tensor([[4], [1]])) % 64
+    model = tiny_model(name, epochs=12, batch_size=8, patience=99, learning_rate=0.02, halve_every=9, dropout=0.1)
+    photographs = Photographs(
+        {"image": features(10), "place": features(5)},
+        features(4, 6).__getitem__,
+        {"caption": caption, "tags": caption},
+        torch.arange(97),
+        exemplars if model.recipe.needs.exemplars else None,
+    )
+    train, val = (
+        Sentences.of([[len(SPECIALS) + one] for one in subject[rows].tolist()], [START] * len(rows), rows)
+        for rows in torch.arange(96).split(64)
+    )
+    trainer = Trainer(model.network, model.recipe, photographs, 0, device)
+    return min(epoch["val_loss"] for epoch in trainer.fit(train, val, None, lambda *_: None))
+
+
+GUESSING = math.log(4) / 2  # The least loss a token without the picture: one word in four, then END.
+
+
 @pytest.mark.parametrize("name", TRAINED)
-def test_every_network_learns(name):
-    history, _ = fit(name, learning_rate=0.01)
-    assert history[-1]["val_loss"] < history[0]["val_loss"]
+def test_every_network_learns_to_read_its_cues(name):
+    assert held_out_loss(name) < GUESSING / 2
+
+
+def test_a_network_that_sees_nothing_would_fail_that():
+    assert held_out_loss("best", blind=True) > GUESSING * 0.9
 
 
 @pytest.mark.parametrize("name", ["vae", "mdn-joint", "best"])
@@ -176,5 +209,4 @@ def test_a_loss_that_is_not_finite_stops_training():
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("name", TRAINED)
 def test_every_network_learns_on_cuda(name):
-    history, _ = fit(name, learning_rate=0.01, device=torch.device("cuda"))
-    assert history[-1]["val_loss"] < history[0]["val_loss"]
+    assert held_out_loss(name, torch.device("cuda")) < GUESSING / 2

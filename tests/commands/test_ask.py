@@ -181,8 +181,8 @@ def test_fine_tuning_on_own_data_learns_new_words_and_then_stays_fresh(trained, 
         "score.min_images=2",
     ]
     run_here(workspace, table, *settings)
-    tuned, before = vqg.load(workspace.root), vqg.load(parent).model.vocabulary.words
-    assert tuned.model.vocabulary.words[: len(before)] == before
+    tuned, before = vqg.load(workspace.root), vqg.load(parent).model.proposer.weights.vocabulary.words
+    assert tuned.model.proposer.weights.vocabulary.words[: len(before)] == before
     assert "insured" not in before
     assert tuned.ask(Scene.numbered(1).draw(), sampler="greedy")[0]["questions"][0].split()[1] in (
         "insured",

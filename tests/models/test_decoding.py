@@ -1,20 +1,25 @@
+import re
 from collections import Counter
 from itertools import product
 
 import numpy as np
 import pytest
 import torch
-from tiny import tiny_model, tiny_photographs
+from tiny import as_photographs, tiny_model, tiny_photographs
 
+from vqg_models.candidates import Candidates
 from vqg_models.errors import VqgError
+from vqg_models.generators.generator import Request
 from vqg_models.generators.recurrent import search
 from vqg_models.generators.recurrent.batches import Cues
 from vqg_models.generators.recurrent.networks.decoder import Condition
+from vqg_models.generators.recurrent.proposer import WordProposer
 from vqg_models.generators.recurrent.stepper import Stepper
-from vqg_models.generators.recurrent.writer import Request, Writer
+from vqg_models.model import Model
 from vqg_models.samplers import parse_sampler
-from vqg_models.selection.pool import Attested, Pool, Rarity
-from vqg_models.vocabulary import END, PAD, SPECIALS, START, UNKNOWN
+from vqg_models.selection.selectors import DiverseSet
+from vqg_models.selection.wording import Idf, Wording, sentence_codes
+from vqg_models.vocabulary import END, PAD, SPECIALS, START, UNKNOWN, Vocabulary
 
 FEATURES = {"image": np.random.default_rng(0).normal(size=(9, 10)).astype(np.float16)}
 SAMPLERS = [
@@ -48,13 +53,15 @@ def ready(stepper, cues, count):
 def log_probability(stepper, cues, sentence):
     state, total = ready(stepper, cues, 1), 0.0
     for place, word in enumerate(sentence):
-        total += stepper.logits(state, place > 0).log_softmax(1)[0, word].item()
+        total += stepper.logits(state, may_end=place > 0).log_softmax(1)[0, word].item()
         state = stepper.feed(state, torch.tensor([word]))
     return total
 
 
 def write(model, sampler, features=FEATURES, **request):
-    return Writer(model).write(features, Request(parse_sampler(sampler), **request))
+    whole = Model("tiny", model.recipe, WordProposer(model))
+    written = whole.write(as_photographs(features["image"]), Request(parse_sampler(sampler), **request))
+    return [chosen.texts for chosen in written]
 
 
 @pytest.mark.parametrize("name", ["vae", "mdn-attention", "tag-hadamard", "grnn", "best"])
@@ -160,10 +167,9 @@ def test_questions_depend_on_neither_batch_nor_order(sampler):
 def test_no_sampler_emits_a_special_token_and_all_obey_a_prefix(sampler):
     model = lively("vae")
     model.network.decoder.output.bias.data[[PAD, UNKNOWN, START]] = 50
-    for words in Writer(model).words(FEATURES, Request(parse_sampler(sampler), prefix=("w3",))):
-        assert (words[:, 0] == model.vocabulary.number["w3"]).all()
-        assert (words[:, 1] != PAD).all()
-        assert not np.isin(words, range(UNKNOWN, len(SPECIALS))).any()
+    for texts in write(model, sampler, prefix=("w3",)):
+        assert texts
+        assert all(re.fullmatch(r"W3( w\d+)*\??", text) for text in texts)
 
 
 @pytest.mark.parametrize("family", ["N3", "U10", "temperature-0.9"])
@@ -174,31 +180,19 @@ def test_fewer_samples_are_the_first_of_more_and_the_seed_matters(family):
 
 
 def test_consensus_is_central_and_a_set_is_not_one_question_reworded():
-    sentences = [
-        [10, 11, 12, 13],
-        [10, 11, 12, 14],
-        [10, 11, 12],
-        [9, 11, 12, 13],
-        [20, 21, 22],
-        [20, 21, 23],
-        [30, 30, 12],
-    ]
-    words = np.array([[*sentence, END, *[PAD] * (4 - len(sentence))] for sentence in sentences], np.int32)
-    pool = Pool(words, np.ones(len(words)), Rarity(np.zeros(0, np.uint64), np.zeros(0)), None)
-    chosen = pool.diverse(9)
-    assert chosen[0].tolist() == [10, 11, 12, 13, END]
-    assert chosen[1, 0] == 20
+    texts = ["A b c d?", "A b c e?", "A b c?", "Z b c d?", "K l m?", "K l n?", "X x c?"]
+    chosen = DiverseSet().choose(Candidates.of(dict.fromkeys(texts, 1.0)), Wording(), 9).texts
+    assert chosen[0] == "A b c d?"
+    assert chosen[1].startswith("K l")
     assert len(chosen) == 6  # Never the one that stutters.
 
 
 def test_a_close_call_goes_to_what_somebody_wrote_and_to_a_telling_word():
-    words = np.array([[10, 11, END], [12, 13, END]], np.int32)
-    weights, no_rarity = np.array([1.1, 1.0]), Rarity(np.zeros(0, np.uint64), np.zeros(0))
-    written = Attested(np.array([[13, 12, END, PAD, PAD], [12, 13, END, PAD, PAD]], np.int32))
-    vague = Rarity(np.array([10, 11], np.uint64), np.array([0.1, 0.1]))
-    assert Pool(words, weights, no_rarity, None).diverse(1)[0, 0] == 10
-    assert Pool(words, weights, no_rarity, written).diverse(1)[0, 0] == 12
-    assert Pool(words, weights, vague, None).diverse(1)[0, 0] == 12
+    candidates, vocabulary = Candidates.of({"A b?": 1.1, "C d?": 1.0}), Vocabulary("abcd")
+    written = np.sort(sentence_codes(np.array([[*vocabulary.encode(words), END, PAD] for words in ("dc", "cd")])))
+    vague = Idf(np.array(vocabulary.encode("ab"), np.uint64), np.array([0.1, 0.1]))
+    wordings = Wording(), Wording(vocabulary, training_codes=written), Wording(vocabulary, vague)
+    assert [DiverseSet().choose(candidates, one, 1).texts for one in wordings] == [["A b?"], ["C d?"], ["C d?"]]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,83 @@
+"""Decides how a backbone is run, and so what its features are."""
+
+import logging
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from vqg.storage.store import Artifact
+from vqg.storage.workspace import Workspace
+from vqg.tasks.features.settings import FeatureSettings
+from vqg.tasks.features.stored import located
+from vqg.tasks.merge.step import Merge
+from vqg.tasks.step import Device, Found, Job, Step
+from vqg_models.errors import VqgError
+from vqg_models.vision.spec import ALIASES, WEIGHTS_STEM, EncoderSpec, Quantisation, copy_spec, resolve_layer
+
+if TYPE_CHECKING:
+    pass
+
+log = logging.getLogger(__name__)
+
+
+class Calibration(Step):
+    """Chooses the precision and sets the int8 scales, once a workspace: new photographs must not move old features."""
+
+    stage = "features"
+
+    def __init__(
+        self, section: str, features: FeatureSettings, merge: Merge, device: Device, like: Path | None
+    ) -> None:
+        backbone = ALIASES.get(features.backbone, features.backbone)
+        settings: dict[str, Any] = {}
+        if not like:
+            settings[f"{section}.backbone"] = backbone
+            settings[f"{section}.layer"] = resolve_layer(backbone, features.layer)
+            settings[f"{section}.precision"] = features.precision
+            settings["device"] = device
+            if features.precision == "auto":
+                settings |= Quantisation().identity("quantisation")
+        super().__init__("calibration" if section == "features" else f"{section} calibration", settings, merge=merge)
+        self.features, self.data, self.device, self.like = features, merge.data, device, like
+
+    def inputs(self, workspace: Workspace, found: Found) -> dict[str, str]:
+        if self.like:
+            return {"train.init_from": EncoderSpec.load(self.like).id}
+        inputs = {"kind of picture": "drawings" if found["merge"].facts["synthetic"] else "photographs"}
+        if self.features.weights:
+            if not (digest := workspace.digests.of([self.features.weights])[0]):
+                raise VqgError(f"The weights file {self.features.weights} cannot be read.")
+            inputs["weights"] = digest
+        return inputs
+
+    def build(self, job: Job) -> dict[str, Any]:
+        if self.like:
+            copy_spec(self.like, job.out)
+            return {"reason": "as the model to fine-tune"}
+        (facts,) = job.spread(self._calibrate, [(job.workspace, job.found["merge"], job.out)])
+        return dict(facts)
+
+    def _calibrate(self, order: tuple[Workspace, Artifact, Path]) -> dict[str, Any]:
+        from vqg_models.devices import choose_device
+        from vqg_models.vision.backbones import describe
+        from vqg_models.vision.calibration import PICTURES, calibrate
+        from vqg_models.vision.pictures import square_pixels
+
+        workspace, merged, out = order
+        weights = self.features.weights
+        if weights:
+            weights = Path(shutil.copyfile(weights, out / f"{WEIGHTS_STEM}{weights.suffix}"))
+        spec = describe(self.features.backbone, self.features.layer, weights)
+        facts: dict[str, Any] = {"reason": "it was asked for"}
+        if self.features.precision == "auto":
+            library, sample = self.data.library(workspace), located(merged, split="train")[:PICTURES]
+            pixels = [square_pixels(library.picture(location, sha), spec.size) for sha, location in sample]
+            spec, facts = calibrate(spec, out, pixels, workspace.cache / "graphs", choose_device(self.device))
+            facts = facts | {"checked_on": [sha for sha, _ in sample]}
+        spec.save(out)
+        log.info("features: %s %s in %s (%s)", spec.backbone, spec.layer, spec.precision, _evidence(facts))
+        return facts | {"precision": spec.precision}
+
+
+def _evidence(facts: dict[str, Any]) -> str:
+    return facts.get("reason") or f"cosine to fp32 {facts['mean_cosine']:.4f}, {facts['worst_cosine']:.4f} at worst"

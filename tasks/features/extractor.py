@@ -1,0 +1,65 @@
+"""Encodes a shard of photographs, here or on a worker."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from vqg.tasks.features.stored import Located
+from vqg.tasks.merge.library import Library
+from vqg.tasks.step import Device
+from vqg_models.errors import VqgError
+from vqg_models.vision.spec import EncoderSpec
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from vqg_models.vision.encoder import Encoder
+
+
+@dataclass(frozen=True)
+class Extractor:
+    """Everything that a worker needs to encode photographs."""
+
+    library: Library
+    folder: Path  # Holds the spec.
+    names: tuple[str, ...]
+    device: Device
+    batch_size: int
+
+    def encoder(self, spec: EncoderSpec) -> "Encoder":
+        return open_encoder(spec, self.folder, self.library.workspace.cache / "graphs", self.device, self.batch_size)
+
+    def extract(self, order: tuple[EncoderSpec, Sequence[Located]]) -> dict[str, "np.ndarray"]:
+        import numpy as np
+
+        spec, photographs = order
+        results = list(self.encoder(spec).encode(photographs, lambda one: self.library.picture(one[1], one[0])))
+        arrays = {name: np.stack([getattr(result, name) for result in results]) for name in self.names}
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise VqgError(f"{spec.backbone} gave features that are not finite. Check its weights and precision.")
+        return arrays
+
+    def settle(self, order: tuple[EncoderSpec, Sequence[Located]]) -> tuple[EncoderSpec, dict[str, Any]]:
+        """The spec to use on this machine for pictures like these, which the stored scales may never have seen."""
+        from vqg_models.vision.calibration import fidelity, is_faithful
+        from vqg_models.vision.encoder import as_fp32, runnable
+
+        spec, sample = order
+        if runnable(spec) != spec:
+            return as_fp32(spec), {"reason": f"this machine cannot run {spec.precision}"}
+        if spec.precision == "fp32" or not sample:
+            return spec, {}
+        measured = fidelity(*(self.extract((one, sample))["vector"] for one in (spec, as_fp32(spec))))
+        if is_faithful(measured):
+            return spec, measured
+        return as_fp32(spec), {"reason": f"{spec.precision} missed the fidelity check on these pictures: {measured}"}
+
+
+@lru_cache(maxsize=2)
+def open_encoder(spec: EncoderSpec, folder: Path, graphs: Path, device: Device, batch_size: int) -> "Encoder":
+    from vqg_models.devices import choose_device
+    from vqg_models.vision.encoder import Encoder
+
+    return Encoder(spec, folder, graphs, choose_device(device).type, batch_size)

@@ -1,0 +1,53 @@
+"""Another system's questions, from a file."""
+
+from pathlib import Path
+from typing import Any
+
+from vqg.storage.workspace import Workspace
+from vqg.tasks.generate.scope import Scope
+from vqg.tasks.generate.system import GENERATED, QUESTIONS, Description, System
+from vqg.tasks.step import Found, Job, Step
+from vqg_models.errors import VqgError
+
+SAMPLER = "file"
+
+
+class Outside(System):
+    def __init__(self, model: str, file: Path, scope: Scope, merge: Step) -> None:
+        super().__init__(f"{model} {SAMPLER}", scope.settings, merge=merge)
+        self.model, self.file, self.scope = model, file, scope
+
+    def inputs(self, workspace: Workspace, found: Found) -> dict[str, str]:
+        (digest,) = workspace.digests.of([self.file])
+        if digest is None:
+            raise VqgError(f"systems.{self.model}: {self.file} cannot be read.")
+        return {f"systems.{self.model}": digest, "merge": found["merge"].digest}
+
+    def build(self, job: Job) -> dict[str, Any]:
+        from vqg.storage.parquet import read_rows, write_rows
+        from vqg.tasks.score.files import match_images, read_questions
+
+        merged, written = job.found["merge"], read_questions(self.file)
+        known = {row["image_id"] for row in read_rows(merged / "images.parquet", ["image_id"])}
+        questions: dict[str, list[str]] = {}
+        for name, image_id in match_images(written, known).items():
+            questions.setdefault(image_id, []).extend(written[name])
+        rows = self.scope.all_rows(merged)
+        # A dataset's split that the file never mentions is not its business. In any other, a gap counts against it.
+        covered = {(row["dataset"], row["split"]) for row in rows if questions.get(row["image_id"])}
+        if not covered:
+            example = f", such as {rows[0]['image_id']}" if rows else ""
+            raise VqgError(
+                f"systems.{self.model}: {self.file} has no question for any photograph that this run scores{example}. "
+                f"Its first is {next(iter(written))[:100]}. `vqg export-split` writes out the photographs to ask about."
+            )
+        rows = [
+            row | {"questions": questions.get(row["image_id"], [])}
+            for row in rows
+            if (row["dataset"], row["split"]) in covered
+        ]
+        write_rows(job.out / QUESTIONS, GENERATED, rows)
+        digest = self.inputs(job.workspace, job.found)[f"systems.{self.model}"]
+        several = any(len(row["questions"]) > 1 for row in rows)
+        description = Description(self.model, SAMPLER, several, settings={"file": f"{self.file.name} {digest[:6]}"})
+        return description.facts() | {"photographs": len(rows)}

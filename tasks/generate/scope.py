@@ -1,0 +1,58 @@
+"""Which photographs a run writes questions for and scores. They are the same for all of its systems."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from vqg.storage.store import Artifact
+from vqg.tasks.merge.records import first_by_hash
+
+CaptionChoice = Literal["auto", "human", "generated"]
+
+
+@dataclass(frozen=True)
+class Scope:
+    splits: tuple[str, ...] = ("test", "val")
+    captions: CaptionChoice | None = None  # Set where captions are read. Human ones leave out photographs with none.
+    max_photographs: int | None = None  # Of each dataset's split.
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {
+            "generate.splits": self.splits,
+            "generate.max_photographs": self.max_photographs,
+            "captions": self.captions,
+        }
+
+    def caption_kind(self, merged: Artifact, dataset: str) -> str | None:
+        """`auto` takes human captions where at least half of a dataset's evaluation photographs have one."""
+        if self.captions != "auto":
+            return self.captions
+        splits = [row for row in merged.facts["splits"] if row["dataset"] == dataset and row["split"] != "train"]
+        captioned, images = (sum(row[name] for row in splits) for name in ("captioned", "images"))
+        return "human" if captioned and 2 * captioned >= images else "generated"
+
+    def tables(self, merged: Artifact) -> list[dict[str, Any]]:
+        """Each dataset's split, with its sizes."""
+        return [row for row in merged.facts["splits"] if row["split"] in self.splits]
+
+    def rows(self, merged: Artifact, dataset: str, split: str) -> list[dict[str, Any]]:
+        """The rows of images.parquet."""
+        from vqg.storage.parquet import read_rows
+
+        rows = read_rows(merged / "images.parquet", dataset=dataset, split=split)
+        kept = first_by_hash({row["sha256"] for row in rows}, self.max_photographs)
+        needs_caption = self.caption_kind(merged, dataset) == "human"
+        return [row for row in rows if row["sha256"] in kept and (row["captioned"] or not needs_caption)]
+
+    def all_rows(self, merged: Artifact) -> list[dict[str, Any]]:
+        return [row for table in self.tables(merged) for row in self.rows(merged, table["dataset"], table["split"])]
+
+    def references(self, merged: Artifact, dataset: str, split: str) -> dict[str, list[str]]:
+        """The human questions, by image id."""
+        from vqg.storage.parquet import read_rows
+
+        references: dict[str, list[str]] = {row["image_id"]: [] for row in self.rows(merged, dataset, split)}
+        for row in read_rows(merged / "questions.parquet", ["image_id", "question"], dataset=dataset, split=split):
+            if row["image_id"] in references:
+                references[row["image_id"]].append(row["question"])
+        return references

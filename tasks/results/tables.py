@@ -1,0 +1,135 @@
+"""Results as tables: one for each set of photographs, with its controls, and with seeds pooled."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from vqg.storage.store import Artifact
+from vqg.tasks.results.catalogue import Result
+from vqg.tasks.results.comparison import homes_of
+from vqg_models.metrics.named import metric_named, plug_in_metrics
+
+NAMED = 5  # Of the photographs that a system lacks.
+DEFAULT_METRICS = (
+    "bleu1",
+    "bleu4",
+    "meteor",
+    "rouge_l",
+    "cider",
+    "oracle_cider",
+    "strength",
+    "inventiveness",
+    "distinct_meteor",
+    "malformed",
+)
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    labels: int  # How many leading columns are text.
+    controls: list[bool]
+    notes: list[str]
+
+
+def variants(results: Sequence[Result]) -> list[str]:
+    """For each result, the settings in which it differs from others of the same model."""
+    by_model: dict[str, list[dict[str, Any]]] = {}
+    for result in results:
+        by_model.setdefault(result["model"], []).append(result.settings)
+    varying = {
+        model: [name for name in group[0] if any(other.get(name) != group[0][name] for other in group)]
+        for model, group in by_model.items()
+    }
+    return [
+        " ".join(f"{name.removeprefix('train.')}={result.settings.get(name)}" for name in varying[result["model"]])
+        for result in results
+    ]
+
+
+def tables(results: Sequence[Result], metrics: Sequence[str] | None = None) -> list[Table]:
+    """A table for each set of photographs, test before val. Rows that differ only by seed are pooled."""
+    metrics = metrics or [*DEFAULT_METRICS, *plug_in_metrics()]
+    for metric in metrics:
+        metric_named(metric)
+    grouped: dict[tuple[str, str, str], list[Result]] = {}
+    for result, home in zip(results, homes_of(results), strict=True):
+        grouped.setdefault(home, []).append(result)
+    return [_table(grouped[key], metrics) for key in sorted(grouped, key=lambda key: (key[1], key[0]))]
+
+
+def _table(results: list[Result], metrics: Sequence[str]) -> Table:
+    pooled: dict[tuple[str, ...], list[Result]] = {}
+    for result, variant in sorted(zip(results, variants(results), strict=True), key=lambda pair: _place(pair[0])):
+        name = _name(result)
+        seeds = pooled.setdefault((name, result["sampler"] or "", result["captions"] or "", variant), [])
+        if all(other["seed"] != result["seed"] for other in seeds):
+            seeds.append(result)
+    labels = [place for place in range(4) if any(key[place] for key in pooled)]
+    shown = [metric for metric in metrics if any(metric in result.values for result in results)]
+    compared = [metric for metric in shown if metric in ("cider", "meteor", "coverage")] or shown[:1]
+    if not any(result["differences"] for result in results):
+        compared = []
+    header = [("Model", "Sampler", "Captions", "Settings")[place] for place in labels]
+    header += [metric_named(metric).title for metric in shown] + [
+        f"Δ {metric_named(metric).title}" for metric in compared
+    ]
+    rows = []
+    for key, seeds in pooled.items():
+        row = [key[place] for place in labels]
+        if len(seeds) > 1:
+            row[0] += f" ({len(seeds)} seeds)"
+        row += [_cell(seeds, metric, with_interval=metric == "cider" or len(shown) <= 3) for metric in shown]
+        rows.append(row + [_difference(seeds, metric) for metric in compared])
+    first = max(results, key=lambda result: result["n_images"])
+    title = f"{first['dataset']} {first['split']}: {first['n_images']:,} of {first['n_listed']:,} photographs"
+    controls = [bool(seeds[0]["control"]) for seeds in pooled.values()]
+    notes = [_lacking(result) for result in results if result["lacking"]]
+    return Table(title, header, rows, len(labels), controls, notes)
+
+
+def _name(result: Result) -> str:
+    if result["control"] == "wrong-image":
+        return f"{result['model']}, wrong image"
+    return f"({result['control']})" if result["control"] else str(result["model"])
+
+
+def _lacking(result: Result) -> str:
+    lacking = result["lacking"]
+    names = ", ".join(lacking[:NAMED])
+    if len(lacking) > NAMED:
+        names += f" and {len(lacking) - NAMED:,} more, which `vqg compare --json` lists"
+    return (
+        f"{result['model']} {result['sampler']} has no question for {len(lacking):,} of the "
+        f"{result['n_images']:,} photographs, which score 0: {names}."
+    )
+
+
+def _place(result: Result) -> int:
+    return [None, "wrong-image", "constant", "random", "human"].index(result["control"])
+
+
+def _cell(seeds: list[Result], metric: str, *, with_interval: bool) -> str:
+    if not (values := [result[metric] for result in seeds if metric in result.values]):
+        return ""
+    if len(values) > 1:
+        return f"{statistics.mean(values):.1f} ± {statistics.stdev(values):.1f}"
+    if not with_interval:
+        return f"{values[0]:.1f}"
+    low, high = seeds[0]["intervals"][metric]
+    return f"{values[0]:.1f} [{low:.1f}, {high:.1f}]"
+
+
+def _difference(seeds: list[Result], metric: str) -> str:
+    found = [result["differences"][metric] for result in seeds if metric in (result["differences"] or {})]
+    return "; ".join("{:+.1f} [{:+.1f}, {:+.1f}]".format(*one) for one in found)
+
+
+def too_few(scores: Iterable[Artifact]) -> list[str]:
+    """A note for each dataset that a run could not score."""
+    notes = {(row["dataset"], row["split"]): row for scored in scores for row in scored.facts["too_few"]}
+    listed = [f"{row['dataset']} {row['split']} ({row['n_images']} of {row['n_listed']:,})" for row in notes.values()]
+    return [f"Too few photographs to score: {', '.join(listed)}."] if listed else []

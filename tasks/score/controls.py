@@ -1,0 +1,34 @@
+"""The controls that every table is read against."""
+
+import random
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from vqg.tasks.merge.records import style_of
+from vqg.tasks.score.step import Entry, Scoring
+from vqg.tasks.step import Job
+
+
+class Controls(Scoring):
+    """The commonest training question, a random one, and one human against the others."""
+
+    def labels(self, job: Job, entry: Entry) -> dict[str, Any]:
+        return {"model": entry.control, "sampler": None, "seed": None}
+
+    def entries(self, job: Job, dataset: str, split: str, references: dict[str, list[str]]) -> Iterator[Entry]:
+        from vqg.storage.parquet import read_rows
+
+        training = read_rows(job.found["merge"] / "questions.parquet", ["dataset", "tokens"], split="train")
+        in_style = [row for row in training if style_of(row["dataset"]) == style_of(dataset)]
+        questions = [row["tokens"] for row in in_style or training]
+        ((commonest, _),) = Counter(questions).most_common(1)
+        yield Entry(dataset, split, references, [[commonest]] * len(references), "constant")
+        drawn = [[random.Random(image_id).choice(questions)] for image_id in references]
+        yield Entry(dataset, split, references, drawn, "random")
+        shuffled = {
+            one: random.Random(one).sample(texts, len(texts)) for one, texts in references.items() if len(texts) > 1
+        }
+        if len(shuffled) >= self.score.min_images:
+            others = {image_id: texts[1:] for image_id, texts in shuffled.items()}
+            yield Entry(dataset, split, others, [texts[:1] for texts in shuffled.values()], "human")

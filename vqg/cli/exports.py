@@ -1,0 +1,105 @@
+"""`export`, `export-split` and `export-questions`."""
+
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vqg.cli.options import ModelName, Verbose, WorkspacePath
+from vqg.storage.workspace import Workspace
+from vqg_models.errors import VqgError, unknown
+
+Dataset = Annotated[str | None, typer.Option(help="Needed only where there are several.")]
+Split = Annotated[str, typer.Option(help="train, val or test.")]
+
+
+def export(
+    folder: Annotated[Path, typer.Argument(help="A new folder.")],
+    model: ModelName = None,
+    workspace: WorkspacePath = None,
+    verbose: Verbose = False,
+) -> None:
+    """Copy a model out of the workspace, as a folder that works on any machine."""
+    from vqg.tasks.results.catalogue import find_model
+
+    if folder.exists():
+        raise VqgError(f"{folder} already exists. Name a new folder.")
+    print(shutil.copytree(find_model(Workspace(workspace), model), folder))
+
+
+def _only(kind: str, given: str | None, known: list[str]) -> str:
+    known = list(dict.fromkeys(known))
+    if given is None and len(known) != 1:
+        raise VqgError(f"Say which {kind} with --{kind}: {', '.join(known)}.")
+    if given is not None and given not in known:
+        raise unknown(kind, given, known)
+    return given or known[0]
+
+
+def export_split(
+    folder: Annotated[Path, typer.Argument(help="A new folder.")],
+    dataset: Dataset = None,
+    split: Split = "test",
+    workspace: WorkspacePath = None,
+    verbose: Verbose = False,
+) -> None:
+    """Write out the photographs and references of a split of the latest run's data, for another system to answer."""
+    from vqg.storage.runs import all_runs
+    from vqg.tasks.generate.scope import Scope
+    from vqg.tasks.merge.sources import DataSettings
+    from vqg.tasks.results.exports import write_split
+
+    if folder.exists():
+        raise VqgError(f"{folder} already exists. Name a new folder.")
+    place = Workspace(workspace).require()
+    run = next((run for run in all_runs(place) if "merge" in run.artifacts), None)
+    merged = place.store.at(run.artifacts["merge"]) if run else None
+    if run is None or merged is None:
+        raise VqgError(f"{place.root} has no merged data. Make it with `vqg run PRESET --until merge`.")
+    sizes = [size for size in merged.facts["splits"] if size["images"]]
+    split = _only("split", split, [size["split"] for size in sizes])
+    dataset = _only("dataset", dataset, [size["dataset"] for size in sizes if size["split"] == split])
+    limit = None if split == "train" else run.config["generate"].get("max_photographs")
+    library = DataSettings(**run.config["data"]).library(place)
+    count = write_split(folder, merged, library, Scope(max_photographs=limit), dataset, split)
+    print(f"{folder}: {count:,} photographs of {dataset} {split}, and references.csv")
+
+
+def export_questions(
+    file: Annotated[Path, typer.Argument(metavar="FILE.csv|parquet")],
+    model: Annotated[str | None, typer.Option(help="Needed only where there are several.")] = None,
+    sampler: Annotated[str | None, typer.Option(help="Needed only where the model has several.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Needed only where the model has several.")] = None,
+    dataset: Dataset = None,
+    split: Split = "test",
+    result: Annotated[
+        str | None, typer.Option(metavar="ID", help="Picks among results that differ only in settings or data.")
+    ] = None,
+    workspace: WorkspacePath = None,
+    verbose: Verbose = False,
+) -> None:
+    """Write out the questions behind one row of `vqg compare`, a row a question."""
+    from vqg.tasks.results.catalogue import all_results
+    from vqg.tasks.results.exports import GENERATED, check_table_name, question_rows, write_table
+    from vqg.tasks.results.tables import variants
+
+    check_table_name(file)
+    place = Workspace(workspace).require()
+    matches = [one for one in all_results(place) if not one["control"]]
+    if not matches:
+        raise VqgError(f"There are no results in {place.root} yet. Make some with `vqg run`.")
+    wanted = {"model": model, "sampler": sampler, "seed": seed, "split": split, "dataset": dataset}
+    for kind, given in wanted.items():
+        value = _only(kind, None if given is None else str(given), [str(one[kind]) for one in matches])
+        matches = [one for one in matches if str(one[kind]) == value]
+    by_id = {one.scored.path.name[:8]: one for one in matches}
+    if result is None and len(by_id) > 1:
+        lines = [f"  {name}  {variant}" for name, variant in zip(by_id, variants(list(by_id.values())), strict=True)]
+        raise VqgError("\n".join(["Several results match. Say which with --result, from the newest down:", *lines]))
+    chosen = by_id[_only("result", result, list(by_id))]
+    generated = place.store.at(chosen.scored.facts["generate"])
+    if generated is None or place.store.damage(generated):
+        raise VqgError("That result's questions are gone or damaged. Run its preset again to rebuild them.")
+    write_table(file, GENERATED, question_rows(generated, chosen["dataset"], chosen["split"]))
+    print(file)

@@ -1,0 +1,135 @@
+"""The language model, run on trees of tokens.
+
+A photograph's prompt is a trunk, and its questions are branches. Each token attends to its ancestors alone, so the
+prompt and any shared first words are computed once. All trees lie side by side in one row, with no padding.
+
+Shapes: N new tokens, K tokens so far, D embedding size, V tokens in the vocabulary.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface, Idefics3ForConditionalGeneration
+
+from vqg_models.vision.pretrained import TOKENIZER, load_pretrained, model_file
+
+IN_TREES = "vqg_trees"
+BEFORE_PICTURE = "<|im_start|>User:<fake_token_around_image><global-img>"
+AFTER_PICTURE = "<fake_token_around_image>"
+END_OF_TURN = "<end_of_utterance>"
+
+
+class Tree:
+    """One photograph's tokens, numbered in the order in which they were added."""
+
+    def __init__(self, before: Sequence[int], picture: np.ndarray, after: Sequence[int]) -> None:
+        self.picture, self.picture_start = picture, len(before)
+        self.tokens = [*before, *[0] * len(picture), *after]
+        self.paths = [list(range(node + 1)) for node in range(len(self.tokens))]  # From the first token to each.
+        self.prompt_end = len(self.tokens) - 1
+        self.children: dict[tuple[int, int], int] = {}
+        self.computed = 0  # How many tokens the model has read.
+        self.memory: dict[int, tuple[Tensor, Tensor]] = {}  # Their keys and values, by layer.
+
+    def grow(self, parent: int, token: int) -> int:
+        if (parent, token) not in self.children:
+            node = self.children[parent, token] = len(self.tokens)
+            self.tokens.append(token)
+            self.paths.append([*self.paths[parent], node])
+        return self.children[parent, token]
+
+    def branch(self, tokens: Sequence[int]) -> list[int]:
+        """Add tokens after the prompt. Returns the node before each, and then the last one's own."""
+        nodes = [self.prompt_end]
+        for token in tokens:
+            nodes.append(self.grow(nodes[-1], token))
+        return nodes
+
+    def said(self, node: int) -> list[int]:
+        """The tokens from the prompt's end to a node."""
+        return [self.tokens[ancestor] for ancestor in self.paths[node][self.prompt_end + 1 :]]
+
+    def visible(self) -> Tensor:
+        """[N, K]: what each new token may attend to."""
+        mask = np.zeros((len(self.tokens) - self.computed, len(self.tokens)), bool)
+        for row, path in zip(mask, self.paths[self.computed :], strict=True):
+            row[path] = True
+        return torch.from_numpy(mask)
+
+    def remember(self, layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        if layer in self.memory:
+            old_keys, old_values = self.memory[layer]
+            keys, values = torch.cat([old_keys, keys], 2), torch.cat([old_values, values], 2)
+        self.memory[layer] = keys, values
+        return keys, values
+
+
+def _attend_in_trees(
+    module: Any,
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    mask: None,
+    scaling: float,
+    trees: Sequence[tuple[Tree, Tensor]],
+    **_: Any,
+) -> tuple[Tensor, None]:
+    """[1, heads, N, size] in and [1, N, heads, size] out. A tree at a time, so that none depends on its neighbours."""
+    sizes = [len(visible) for _, visible in trees]
+    parts = zip(trees, queries.split(sizes, 2), keys.split(sizes, 2), values.split(sizes, 2), strict=True)
+    attended = []
+    for (tree, visible), own_queries, new_keys, new_values in parts:
+        memory = tree.remember(module.layer_idx, new_keys, new_values)
+        attended.append(scaled_dot_product_attention(own_queries, *memory, visible, scale=scaling, enable_gqa=True))
+    return torch.cat(attended, 2).transpose(1, 2), None
+
+
+AttentionInterface.register(IN_TREES, _attend_in_trees)
+
+
+class Language(nn.Module):
+    def __init__(self, base: str, device: torch.device, dtype: torch.dtype) -> None:
+        super().__init__()
+        whole = load_pretrained(Idefics3ForConditionalGeneration, base)
+        self.body, self.head = whole.model.text_model.to(device), whole.lm_head.to(device, dtype)
+        for parameter in self.body.parameters():  # Not the buffers: rotary frequencies need fp32.
+            parameter.data = parameter.data.to(dtype)
+        self.body.config._attn_implementation = IN_TREES
+        self.device, self.dtype = device, dtype
+        self.tokenizer = Tokenizer.from_file(str(model_file(base, TOKENIZER)))
+        self.before, self.after, self.end = map(self.encode, (BEFORE_PICTURE, AFTER_PICTURE, END_OF_TURN))
+        self.tokenizer.encode_special_tokens = True  # From here on text is the user's, and stays text.
+
+    def encode(self, text: str) -> list[int]:
+        return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
+
+    def tree(self, picture: np.ndarray, instruction: str) -> Tree:
+        """A trunk in the model's chat format, from a picture's embeddings [64, D]."""
+        return Tree(
+            self.before, picture, self.after + self.encode(instruction) + self.end + self.encode("\nAssistant:")
+        )
+
+    def forward(self, trees: Sequence[Tree], wanted: Sequence[Sequence[int]]) -> Tensor:
+        """Read each tree's new tokens, and return the logits [wanted, V] that follow the wanted ones among them."""
+        embedded, positions, rows = [], list[int](), list[int]()
+        for tree, nodes in zip(trees, wanted, strict=True):
+            new = self.body.embed_tokens(torch.tensor(tree.tokens[tree.computed :], device=self.device))
+            if not tree.computed:
+                new[tree.picture_start : tree.picture_start + len(tree.picture)] = torch.tensor(tree.picture)
+            embedded.append(new)
+            rows += [len(positions) + node - tree.computed for node in nodes]
+            positions += [len(path) - 1 for path in tree.paths[tree.computed :]]
+        hidden = self.body(
+            inputs_embeds=torch.cat(embedded)[None],
+            position_ids=torch.tensor([positions], device=self.device),
+            use_cache=False,
+            trees=[(tree, tree.visible().to(self.device)) for tree in trees],
+        ).last_hidden_state[0]
+        for tree in trees:
+            tree.computed = len(tree.tokens)
+        return self.head(hidden.index_select(0, torch.tensor(rows, device=self.device)))

@@ -1,0 +1,48 @@
+"""Every metric by its key in tables and in MLflow."""
+
+from functools import cache
+
+from vqg_models.errors import unknown
+from vqg_models.metrics.bleu import Bleu
+from vqg_models.metrics.cider import Cider
+from vqg_models.metrics.diversity import DistinctNgrams, SelfBleu
+from vqg_models.metrics.malformed import Malformed
+from vqg_models.metrics.meteor_scores import Coverage, DistinctMeteor, Meteor
+from vqg_models.metrics.metric import Metric, Oracle, SentenceMetric
+from vqg_models.metrics.rouge import RougeL
+from vqg_models.metrics.strength import Inventiveness, Strength
+from vqg_models.parts import with_plug_ins
+
+ACCURACY: dict[str, SentenceMetric] = {
+    **{f"bleu{order}": Bleu(order) for order in range(1, 5)},
+    "meteor": Meteor(),
+    "rouge_l": RougeL(),
+    "cider": Cider(),
+}
+BUILT_IN: dict[str, Metric] = {
+    **ACCURACY,
+    **{f"oracle_{name}": Oracle(metric) for name, metric in ACCURACY.items()},
+    "strength": Strength(),
+    "inventiveness": Inventiveness(),
+    "distinct_1": DistinctNgrams(1),
+    "distinct_2": DistinctNgrams(2),
+    "self_bleu": SelfBleu(),
+    "malformed": Malformed(),
+    "distinct_meteor": DistinctMeteor(),
+    "coverage": Coverage(),
+}
+
+
+@cache
+def all_metrics() -> dict[str, Metric]:
+    return with_plug_ins(BUILT_IN, "vqg.metrics", Metric)
+
+
+def plug_in_metrics() -> list[str]:
+    return [name for name in all_metrics() if name not in BUILT_IN]
+
+
+def metric_named(name: str) -> Metric:
+    if name not in all_metrics():
+        raise unknown("metric", name, all_metrics())
+    return all_metrics()[name]

@@ -1,0 +1,129 @@
+"""Published transformers models: their files, checked against digests, and loaded without any code of theirs."""
+
+import hashlib
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from vqg_models.errors import VqgError
+
+log = logging.getLogger(__name__)
+
+WEIGHTS, CONFIG, TOKENIZER = "model.safetensors", "config.json", "tokenizer.json"
+SMOLVLM = "HuggingFaceTB/SmolVLM-500M-Instruct"
+SMALLER_SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+SIGLIP = "google/siglip-base-patch16-224"
+CLIP = "timm/vit_base_patch32_clip_224.openai"
+CLIP_WEIGHTS = "open_clip_model.safetensors"
+
+
+@dataclass(frozen=True)
+class Published:
+    megabytes: int
+    digests: dict[str, str]  # SHA-256 by file.
+
+
+_SMOLVLM_TOKENIZER = "5ece781dc8d2b2f3e2f289ca0ae50b17cfc27dd27bfe7971bb8241e0b964331a"
+PUBLISHED = {
+    SMOLVLM: Published(
+        1019,
+        {
+            CONFIG: "daacbbca6af3c34e50466c72aed2df4553a08084f6a0551d4ae420a241cb66c6",
+            TOKENIZER: _SMOLVLM_TOKENIZER,
+            WEIGHTS: "d05b567eeaf534e83d375551f068ed57b5f52d37c657197f644af5ef9db091a2",
+        },
+    ),
+    SMALLER_SMOLVLM: Published(
+        517,
+        {
+            CONFIG: "b70fb4bfde88df9eeebc9d8ff523733b8bf70d6c9b06c610325960e06ae9db52",
+            TOKENIZER: _SMOLVLM_TOKENIZER,
+            WEIGHTS: "74dea5904032e5ae99a2e0eef5179e6ac0f1dedc3ab0c7c2a5d4d387c843203e",
+        },
+    ),
+    SIGLIP: Published(
+        815,
+        {
+            CONFIG: "cd85b3d28829722820bcb89a2cfbb4160e55fd359249a3044da724166a8d9688",
+            TOKENIZER: "c6e405cb7c670d56636a9402c81023a55bc6c3c53d89cf02b92f5c5005bfe920",
+            WEIGHTS: "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
+        },
+    ),
+    CLIP: Published(
+        609,
+        {
+            TOKENIZER: "43d4281659ce30b6aca2c7485944b3d73925bb7f87c7234daf3b6b094a6d618c",
+            CLIP_WEIGHTS: "e6d1bd7789aa45192b3bf90570a789b478bae1b74ebcce7eddd908e83a2b7c31",
+        },
+    ),
+}
+
+
+def sha256(path: Path) -> str:
+    status = path.stat()
+    return _sha256(path, status.st_size, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=32)
+def _sha256(path: Path, size: int, changed: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def model_file(name: str, file: str) -> Path:
+    """One file of a model, which is named as on Hugging Face or by a folder's absolute path."""
+    if Path(name).is_absolute():
+        if not Path(name, file).is_file():
+            raise VqgError(f"The base model's folder {name} has no {file}.")
+        return Path(name, file)
+    path = _cached_or_downloaded(name, file)
+    if name in PUBLISHED and sha256(path) != PUBLISHED[name].digests[file]:
+        raise VqgError(
+            f"{path} is not the file that this version of vqg was made for. "
+            f"Delete {path.resolve()} to download it again. If its publisher has changed it, upgrade vqg."
+        )
+    return path
+
+
+def _cached_or_downloaded(name: str, file: str) -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        cached = try_to_load_from_cache(name, file)
+        if isinstance(cached, str):
+            return Path(cached)
+        if file.endswith(".safetensors"):
+            size = f" ({PUBLISHED[name].megabytes:,} MB)" if name in PUBLISHED else ""
+            log.info("Downloading %s%s into the Hugging Face cache, once", name, size)
+        return Path(hf_hub_download(name, file))
+    except Exception as error:  # The hub's client raises its transport's errors as well as its own.
+        cause = " ".join(str(error).split())[:200]
+        raise VqgError(
+            f"Cannot get {file} of {name} ({cause}). Check the name, and the connection to huggingface.co."
+        ) from None
+
+
+@contextmanager
+def _no_progress_bars() -> Iterator[None]:
+    from transformers.utils import logging as bars
+
+    previous = bars.set_tqdm_hook(lambda make, arguments, options: make(*arguments, **options | {"disable": True}))
+    try:
+        yield
+    finally:
+        bars.set_tqdm_hook(previous)
+
+
+def load_pretrained(architecture: Any, name: str) -> Any:
+    """A frozen model of a transformers class, in the precision of its file."""
+    configuration = architecture.config_class.from_json_file(model_file(name, CONFIG))
+    if configuration.model_type != architecture.config_class.model_type:
+        raise VqgError(f"{name} is a {configuration.model_type} model. Choose one built like {SMOLVLM}.")
+    folder = model_file(name, WEIGHTS).parent
+    with _no_progress_bars():
+        model = architecture.from_pretrained(folder, config=configuration, dtype="auto", use_safetensors=True)
+    return model.eval().requires_grad_(False)
