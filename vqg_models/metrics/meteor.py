@@ -4,22 +4,21 @@ import atexit
 import contextlib
 import re
 import subprocess
+import tempfile
 import threading
 from collections.abc import Sequence
-from importlib.resources import files
+from typing import IO
 
 import numpy as np
 
 from vqg_models.errors import VqgError
+from vqg_models.metrics import java
 
 WIDTH = 23
 CHUNKS, MATCHED, REFERENCE_MATCHED = 20, 21, 22
 ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75
 STAGE_WEIGHTS = (1.0, 0.6, 0.8, 0.6)  # Exact, stem, synonym, paraphrase.
 
-_JAVA = ["java", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Duser.language=en", "-Duser.country=US"]
-_JAVA += ["-Dfile.encoding=UTF-8", "-Dstdout.encoding=UTF-8"]
-_JAR = str(files("pycocoevalcap") / "meteor" / "meteor-1.5.jar")
 _PLAIN = re.compile(r"[a-z0-9 ]*")
 
 
@@ -49,15 +48,19 @@ class Aligner:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.process: subprocess.Popen[bytes] | None = None
+        self.complaints: IO[bytes] | None = None  # Java's standard error.
         self.normalised: dict[str, str] = {}
         atexit.register(self.close)
 
     def start(self) -> "subprocess.Popen[bytes]":
         """Returns at once, while the paraphrase table loads."""
         if self.process is None or self.process.poll() is not None:
-            command = [*_JAVA, "-Xms900m", "-Xmx1500m", "-jar", _JAR, "-", "-", "-stdio", "-l", "en", "-lower"]
+            self.close()
+            self.complaints = tempfile.TemporaryFile()  # noqa: SIM115  A pipe that nobody reads would fill up.
             pipe = subprocess.PIPE
-            self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+            self.process = subprocess.Popen(
+                java.aligner_command(), stdin=pipe, stdout=pipe, stderr=self.complaints, env=java.environment()
+            )
         return self.process
 
     def close(self) -> None:
@@ -66,6 +69,19 @@ class Aligner:
             process.kill()
             with contextlib.suppress(OSError), process:
                 pass
+        if self.complaints:
+            self.complaints.close()
+
+    def _answers(self, stream: IO[bytes], count: int) -> list[bytes]:
+        answers = []
+        for _ in range(count):
+            answer = stream.readline()
+            if len(answer.split()) != WIDTH:
+                assert self.complaints
+                self.complaints.seek(0)
+                raise _failure(java.reason_in(self.complaints.read() + answer) or "it stopped answering")
+            answers.append(answer)
+        return answers
 
     def _normalise(self, sentences: set[str]) -> dict[str, str]:
         """What the jar's -norm would do to each pair again and again, done once for the sentences that it changes."""
@@ -73,10 +89,11 @@ class Aligner:
             self.normalised.clear()
         if new := [one for one in sentences if one not in self.normalised and not _PLAIN.fullmatch(one)]:
             lines = "".join(" ".join(one.replace("|", " ").split()) + "\n" for one in new).encode(errors="replace")
-            command = [*_JAVA, "-cp", _JAR, "edu.cmu.meteor.util.Normalizer", "en", "true"]
-            result = subprocess.run(command, input=lines, capture_output=True, check=False)
-            if len(answers := result.stdout.splitlines()) != len(new):
-                raise _failure(result.stderr.decode(errors="replace").strip()[:200])
+            command = java.normaliser_command()
+            result = subprocess.run(command, input=lines, capture_output=True, env=java.environment(), check=False)
+            answers = result.stdout.splitlines()
+            if len(answers) != len(new):
+                raise _failure(java.reason_in(result.stderr))
             self.normalised.update(zip(new, (answer.decode() for answer in answers), strict=True))
         return self.normalised
 
@@ -98,9 +115,7 @@ class Aligner:
 
             threading.Thread(target=send, daemon=True).start()
             try:
-                answers = [process.stdout.readline() for _ in pairs]
-                if not all(answers):
-                    raise _failure("it stopped answering")
+                answers = self._answers(process.stdout, len(pairs))
                 rows = np.loadtxt(answers, np.float32, ndmin=2).astype(np.uint16).reshape(len(pairs), WIDTH)
             except BaseException:
                 self.close()  # Answers left in the pipe would shift every later score.
