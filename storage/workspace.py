@@ -1,6 +1,7 @@
 """The one folder that holds everything a run writes."""
 
 import os
+import re
 import uuid
 from pathlib import Path
 
@@ -10,10 +11,25 @@ from vqg.storage.files import locked, read_json, write_json
 from vqg.storage.memo import Memo
 from vqg.storage.store import FORMAT, Store
 
+_SCHEME = re.compile(r"(s3[an]?|gcs|gs|az|abfss?|wasbs?|dbfs|hdfs|hf|oss|r2|https?|s?ftp|ssh|smb|file):", re.I)
+
+
+def remote_scheme(path: Path | str) -> str | None:
+    """The scheme of an address that was given as a path. By now s3://bucket may have become /home/me/s3:/bucket."""
+    for part in Path(path).parts:
+        if scheme := _SCHEME.fullmatch(part):
+            return scheme[1]
+    return None
+
 
 class Workspace:
     def __init__(self, root: Path | str | None = None) -> None:
         self.root = Path(root or os.environ.get("VQG_WORKSPACE") or "workspace").expanduser().resolve()
+        if scheme := remote_scheme(self.root):
+            raise StorageError(
+                f"The workspace must be a folder on this machine, not a {scheme}:// address. "
+                "Name a local or mounted folder with --workspace, and copy it elsewhere after the run."
+            )
         self.marker = self.root / "vqg-workspace.json"
         self.cache = self.root / "cache"
         self.downloads = self.root / "downloads"
@@ -25,8 +41,10 @@ class Workspace:
         self.store = Store(self.root / "store", self.digests)
         if self.root.is_file():
             raise StorageError(f"The workspace {self.root} is a file. Name a folder with --workspace.")
-        if self.marker.exists() and (found := self._describe()["format"]) != FORMAT:
-            raise StorageError(f"{self.root} has format {found}, and this version reads {FORMAT}. Upgrade vqg.")
+        if self.marker.exists():
+            found = self._describe()["format"]
+            if found != FORMAT:
+                raise StorageError(f"{self.root} has format {found}, and this version reads {FORMAT}. Upgrade vqg.")
 
     @property
     def id(self) -> str:

@@ -51,7 +51,7 @@ def test_parquet(tmp_path):
     [
         ("a.csv", "image_id,question\n1,Is it red, or blue?\n", "line 2: more cells"),
         ("a.csv", 'image_id,question\n1,"Why?\n2,Who?\n', "line 2.*quotation"),
-        ("a.csv", "picture,text2\n1,Why?\n", "needs the columns 'image_id' and 'question'"),
+        ("a.csv", "thing,words\n1,Why?\n", "needs the columns 'image_id' and 'question'"),
         ("a.csv", "image_id,question,Question\n1,a,b\n", "two columns"),
         ("a.csv", "image_id,question\n,Why?\n", "row 2: the image id is empty"),
         ("a.csv", "image_id,question\n1," + "x" * 1001, "past the limit"),
@@ -59,7 +59,8 @@ def test_parquet(tmp_path):
         ("a.json", "[1, 2]", "row 1: expected an object"),
         ("a.json", '[{"image_id": 1', "not valid JSON"),
         ("a.parquet", "text", "Parquet"),
-        ("a.xlsx", "PK", "Save it as CSV"),
+        ("a.xlsx", "PK", "cannot be read as a workbook"),
+        ("a.ods", "PK", "Save it as CSV"),
     ],
 )
 def test_bad_files_name_the_cause(tmp_path, name, content, cause):

@@ -18,6 +18,15 @@ _CLITIC = re.compile(
     r" (?=(?:'s|'re|'ve|'ll|'d|'m|n't|%)(?: |$))|(?<=[$#]) (?=\d)|(?<=\bgon) (?=na\b)|(?<=\bwan) (?=na\b)"
 )
 _CAPITALS = re.compile(r"(?<!\S)(?:i|tv|usa|uk|nyc)(?=$|[ '])")
+_MARKER = re.compile(
+    r"</?(?:s|start|end|sos|bos|eos|pad|null|end_of_utterance|end_of_turn)>|<\|\w+\|>|\[(?:cls|sep|pad|bos|eos)\]", re.I
+)
+_UNKNOWN = re.compile(r"<unk>|\[unk\]", re.I)
+
+
+def without_markers(text: str) -> str:
+    """Another system's text without its decoder's marks, such as <end>. Its unknown word stays, as one word."""
+    return _UNKNOWN.sub("unk", _MARKER.sub(" ", text))
 
 
 @cache
@@ -41,7 +50,9 @@ def render(tokens: Sequence[str], ended: bool = True) -> str:
     """Tokens as a person would write them. A question that the model never ended gets no question mark."""
     text = _CAPITALS.sub(lambda word: word[0].upper(), _CLITIC.sub("", " ".join(tokens)))
     first = text[:1].upper()
-    return (first if first.lower() == text[:1] else text[:1]) + text[1:] + "?" * ended
+    if first.lower() == text[:1]:  # Not so for ß, whose capital is two letters.
+        text = first + text[1:]
+    return f"{text}?" if ended else text
 
 
 def stutters(tokens: Sequence[object]) -> bool:

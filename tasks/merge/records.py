@@ -15,6 +15,7 @@ class Record:
     questions: list[str] = field(default_factory=list)
     captions: list[str] = field(default_factory=list)
     line: int = 0  # In a user's table.
+    table: str = ""  # Which one, if there are several.
     location: str = ""
     sha256: str = ""
     phash: int | None = None

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from vqg.storage.store import Artifact
-from vqg.storage.workspace import Workspace
+from vqg.storage.workspace import Workspace, remote_scheme
 from vqg.tasks.merge.library import Library
 from vqg.tasks.merge.records import Record, first_by_hash
+from vqg.tasks.readers.hub import tables_in
 from vqg.tasks.readers.own import OwnTable, read_own
 from vqg.tasks.readers.release import SYNTHETIC_MARK, read_release, scan
 from vqg.tasks.step import Settings
@@ -18,7 +19,15 @@ from vqg_models.errors import VqgError
 
 class DataSettings(Settings):
     path: Path | None = None
-    """A folder of VQA, VQG and COCO files, or your own table. `--data` sets it. Without it the data is downloaded."""
+    """Your own table, a Hugging Face folder, or a folder of VQA, VQG and COCO files. `--data` sets it."""
+    image_column: str | None = None
+    """The header of your table's column of pictures. By default, one of the usual names."""
+    question_column: list[str] | None = None
+    """The header of its column of questions, or the headers of several."""
+    caption_column: list[str] | None = None
+    """The same for its captions. `none` ignores them."""
+    split_column: str | None = None
+    """The header of its column of splits. `none` ignores it."""
     scenes: int | None = Field(None, ge=60, le=200_000)
     """Draw this many synthetic scenes in place of downloading."""
     max_images: int | None = Field(None, ge=1)
@@ -28,14 +37,29 @@ class DataSettings(Settings):
     vqa_test_share: float = Field(0.06, ge=0, le=0.4)
     """Share of VQA's photographs held out for test."""
     phash_distance: int = Field(8, ge=0, le=11)
-    """Two pictures whose 64-bit perceptual hashes differ in no more bits than this are the same photograph."""
+    """Two pictures whose 64-bit perceptual hashes differ in no more bits than this are compared pixel by pixel."""
 
-    @property
-    def is_table(self) -> bool:
-        return self.path is not None and not self.path.is_dir()
+    @field_validator("path")
+    @classmethod
+    def _is_local(cls, path: Path | None) -> Path | None:
+        if path and (scheme := remote_scheme(path)):
+            raise VqgError(
+                f"--data must be on this machine, not at a {scheme}:// address. Copy or mount the data here, and give "
+                "that path. A local table may still list its pictures by http(s) address."
+            )
+        return path
+
+    def own_table(self) -> OwnTable | None:
+        """The user's own data, unless the run is on the public datasets."""
+        if self.path is None or not self.path.exists() or (self.path.is_dir() and not tables_in(self.path)):
+            return None
+        columns = {role: getattr(self, f"{role}_column") for role in ("image", "question", "caption", "split")}
+        return read_own(self.path, columns)
 
     def library(self, workspace: Workspace) -> Library:
-        return Library(workspace, self.path.parent if self.path and self.is_table else self.path)
+        if self.path and not self.path.is_dir():
+            return Library(workspace, self.path.parent)
+        return Library(workspace, self.path)
 
 
 @dataclass
@@ -66,18 +90,15 @@ class Source:
 def open_source(settings: DataSettings, workspace: Workspace, fetched: Artifact | None) -> Source:
     if settings.path and not settings.path.exists():
         raise VqgError(f"--data {settings.path} does not exist.")
-    if settings.path and settings.is_table:
-        table = read_own(settings.path)
-        source = Source(
-            settings, [settings.path], {key: f"data:{file}" for key, file in table.files.items()}, {}, table
-        )
+    if table := settings.own_table():
+        locations = {image_id: f"data:{file}" for image_id, file in table.files.items()}
+        source = Source(settings, table.tables, locations, {}, table)
+    elif settings.path:
+        source = _release(settings, settings.path, "data:")
     else:
-        root = settings.path or (fetched / "release" if fetched else None)
-        assert root is not None
-        base = "data:" if settings.path else f"workspace:{root.relative_to(workspace.root).as_posix()}/"
-        listings, files = scan(root)
-        source = Source(settings, listings, {key: base + file for key, file in files.items()}, {})
-        source.synthetic = (root / SYNTHETIC_MARK).exists()
+        assert fetched is not None
+        root = fetched / "release"
+        source = _release(settings, root, f"workspace:{root.relative_to(workspace.root).as_posix()}/")
     if fetched and "ledger.parquet" in fetched.files:
         from vqg.storage.parquet import read_rows
 
@@ -87,3 +108,9 @@ def open_source(settings: DataSettings, workspace: Workspace, fetched: Artifact 
             else:
                 source.failures[row["image_id"]] = row["detail"]
     return source
+
+
+def _release(settings: DataSettings, root: Path, base: str) -> Source:
+    listings, files = scan(root)
+    locations = {image_id: base + file for image_id, file in files.items()}
+    return Source(settings, listings, locations, {}, synthetic=(root / SYNTHETIC_MARK).exists())

@@ -72,7 +72,7 @@ class Merge(Step):
 def _refuse_unreadable(source: Source, seen: dict[str, int | str]) -> None:
     assert source.table is not None
     results = ((record, seen.get(source.locations.get(record.image_id, ""))) for record in source.records)
-    source.table.refuse([(one.line, f"{one.image_id}: {result}") for one, result in results if isinstance(result, str)])
+    source.table.refuse([(one, f"{one.image_id}: {result}") for one, result in results if isinstance(result, str)])
 
 
 class Merged:

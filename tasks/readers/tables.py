@@ -1,34 +1,103 @@
-"""Tables as people save them: CSV in any dialect, JSON, JSON Lines and Parquet."""
+"""Tables as people save them: CSV in any dialect, Excel, JSON, JSON Lines and Parquet."""
 
-import csv
 import io
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from charset_normalizer import from_bytes
 
+from vqg.storage.workspace import remote_scheme
+from vqg.tasks.readers.cells import CellError, brief, cell_text, cell_texts, is_empty
+from vqg.tasks.readers.columnar import Embedded, read_parquet
+from vqg.tasks.readers.columns import CAPTION_HEADER, Places, Role, find_columns, header_key, quoted
+from vqg.tasks.readers.delimited import read_delimited
+from vqg.tasks.readers.workbooks import read_workbook
 from vqg_models.errors import VqgError
+from vqg_models.text import MAX_CHARACTERS
 
 MAX_TABLE_BYTES = 2 << 30
-HEADER_WITHIN = 30
-SEPARATORS = ",\t;|"
 
-Columns = Mapping[str, Sequence[str]]  # Our name for a column, and the headers that mean it, best first.
-Numbered = tuple[int, dict[str, Any]]
+Cells = list[Any]
+
+
+@dataclass
+class Table:
+    path: Path
+    header: list[str]
+    rows: list[tuple[int, Cells]]  # Each with its line number.
+    places: Places
+
+    def cell(self, cells: Cells, role: str) -> Any:
+        """None where the table has no such column."""
+        if role not in self.places:
+            return None
+        return cells[self.places[role][0]]
+
+    def texts(self, cells: Cells, role: str) -> list[str]:
+        """Every text that a row has in a role's columns."""
+        texts = []
+        for place in self.places.get(role, ()):
+            is_caption = re.match(CAPTION_HEADER, self.header[place], re.I) is not None
+            texts += cell_texts(cells[place], prose=is_caption)
+        if any(len(text) > MAX_CHARACTERS for text in texts):
+            raise CellError(f"a text is past the limit of {MAX_CHARACTERS:,} characters")
+        return texts
+
+    def names(self, role: str) -> list[str]:
+        return [self.header[place] for place in self.places.get(role, ())]
+
+    @property
+    def unused(self) -> list[int]:
+        used = {place for places in self.places.values() for place in places}
+        return [place for place, name in enumerate(self.header) if name and place not in used]
+
+    def describe(self) -> str:
+        """Which columns were used, and which were not."""
+        text = "; ".join(f"{role} from {quoted(self.names(role))}" for role in self.places)
+        if self.unused:
+            text += f". Not used: {quoted([self.header[place] for place in self.unused])}"
+        return f"{self.path}: {text}."
+
+
+def picture_in(cell: Any) -> str | Embedded:
+    """A picture's name as it is written, or the picture itself."""
+    if isinstance(cell, list):
+        if len(cell) > 1:
+            raise CellError(f"the row has {len(cell)} pictures. Give each a row of its own")
+        return picture_in(next(iter(cell), None))
+    if isinstance(cell, dict):
+        if not cell.get("path"):
+            raise CellError(f"expected a picture's name, not an object with {brief(', '.join(map(str, cell)))}")
+        return picture_in(cell["path"])
+    if isinstance(cell, Embedded):
+        return cell
+    name = cell.strip() if isinstance(cell, str) else cell_text(cell)
+    if len(name) > 4096 or name.startswith(("data:image", "{'bytes'", "b'\\x")):
+        raise CellError(f"{brief(name, 30)} is a picture as text. Give its path, or save the table as Parquet")
+    return name
+
+
+def _require_file(path: Path) -> None:
+    if scheme := remote_scheme(path):
+        raise VqgError(f"vqg reads only local files, not {scheme}:// addresses. Copy {path.name} to this machine.")
+    if not path.exists():
+        raise VqgError(f"{path} does not exist.")
+    if not path.is_file():
+        raise VqgError(f"{path} is not a file.")
 
 
 def read_text(path: Path) -> str:
-    if not path.is_file():
-        raise VqgError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
+    _require_file(path)
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise VqgError(f"{path} is past the limit of {MAX_TABLE_BYTES >> 30} GB for a text file.")
     match = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if match is None or "\0" in (text := str(match)):
+    if match is None or "\0" in str(match):
         raise VqgError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
-    return text.lstrip("\ufeff")
+    return str(match).lstrip("\ufeff")
 
 
 def parse_json(text: str, where: object) -> Any:
@@ -38,114 +107,72 @@ def parse_json(text: str, where: object) -> Any:
         raise VqgError(f"{where} is not valid JSON: {error}.") from None
 
 
-def read_table(path: Path, columns: Columns, required: Sequence[str]) -> list[Numbered]:
-    """Each row that is not empty, with its line number, under our names for the columns."""
+def read_table(path: Path, roles: Sequence[Role]) -> Table:
+    """The rows that hold anything in the roles' columns. The first role is the one that names the picture."""
+    header, rows = _read(path, roles)
+    places = find_columns(path, header, roles)
+    used = [place for columns in places.values() for place in columns]
+    padded = ((line, cells + [None] * (len(header) - len(cells))) for line, cells in rows)
+    filled = [(line, cells) for line, cells in padded if not all(is_empty(cells[place]) for place in used)]
+    return Table(path, header, filled, places)
+
+
+def _read(path: Path, roles: Sequence[Role]) -> tuple[list[str], list[tuple[int, Cells]]]:
+    _require_file(path)
     suffix = path.suffix.lower()
-    if suffix in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise VqgError(f"{path} is a spreadsheet. Save it as CSV.")
+    if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
+        raise VqgError(f"{path} is a spreadsheet of a kind that vqg does not read. Save it as CSV or .xlsx.")
+    if suffix in (".xlsx", ".xlsm"):
+        return read_workbook(path, roles)
     if suffix in (".parquet", ".pq"):
-        rows = _named(path, _parquet(path), columns, required)
-    elif (text := read_text(path)).lstrip().startswith(("{", "[")) and suffix not in (".csv", ".tsv"):
-        rows = _named(path, _json(path, text), columns, required)
-    else:
-        rows = _delimited(path, text, columns, required)
-    return [(line, row) for line, row in rows if any(value not in (None, "") for value in row.values())]
+        return read_parquet(path)
+    text = read_text(path)
+    if text.lstrip().startswith(("{", "[")) and suffix not in (".csv", ".tsv"):
+        return _as_columns(path, _json_rows(path, text))
+    return read_delimited(path, text, roles)
 
 
-def _key(header: object) -> str:
-    return re.sub(r"[\W_]+", "", str(header).lower())
-
-
-def _places(headers: Sequence[object], columns: Columns) -> dict[str, int]:
-    keys = [_key(header) for header in headers]
-    found = {name: [keys.index(_key(one)) for one in known if _key(one) in keys] for name, known in columns.items()}
-    return {name: places[0] for name, places in found.items() if places}
-
-
-def _no_columns(path: Path, columns: Columns, required: Sequence[str], saw: object) -> VqgError:
-    wanted = " and ".join(f"'{columns[name][0]}'" for name in required)
-    return VqgError(f"{path} needs the columns {wanted}, but it has: {str(saw)[:200] or 'nothing'}")
-
-
-def _parquet(path: Path) -> list[tuple[int, Any]]:
-    from vqg.storage.parquet import read_rows
-
-    try:
-        return list(enumerate(read_rows(path), 1))
-    except (OSError, ValueError) as error:
-        raise VqgError(f"{path} cannot be read as Parquet: {error}") from None
-
-
-def _json(path: Path, text: str) -> list[tuple[int, Any]]:
+def _json_rows(path: Path, text: str) -> list[tuple[int, Any]]:
     if path.suffix.lower() in (".jsonl", ".ndjson") or re.match(r"\s*\{[^\r\n]*\}\s*[\r\n]\s*\{", text):
         lines = enumerate(io.StringIO(text, newline=None), 1)
         return [(number, parse_json(line, f"{path}, line {number},")) for number, line in lines if line.strip()]
     document = parse_json(text, path)
-    if isinstance(document, dict):  # VQA's and COCO's files wrap their rows.
-        lists = [document.get(name) for name in ("annotations", "questions")]
-        document = next(
-            (one for one in lists if isinstance(one, list) and one and isinstance(one[0], dict)), [document]
-        )
+    if isinstance(document, dict):
+        document = _wrapped_rows(document) or [document]
     return list(enumerate(document, 1))
 
 
-def _named(path: Path, rows: list[tuple[int, Any]], columns: Columns, required: Sequence[str]) -> Iterator[Numbered]:
-    layouts: dict[tuple[str, ...], dict[str, int]] = {}
-    for number, row in rows:
-        if not isinstance(row, dict):
-            raise VqgError(f"{path}, row {number}: expected an object with named fields, not {str(row)[:60]!r}.")
-        headers, values = tuple(row), list(row.values())
-        if headers not in layouts:
-            layouts[headers] = _places(headers, columns)
-        yield number, {name: values[place] for name, place in layouts[headers].items()}
-    if not set(required) <= {name for layout in layouts.values() for name in layout}:
-        raise _no_columns(path, columns, required, ", ".join(next(iter(layouts), ())))
+def _wrapped_rows(document: dict[str, Any]) -> list[Any] | None:
+    """VQA's and COCO's files put their rows under a name."""
+    if "image" in document or "image_id" in document:
+        return None
+    for name in ("annotations", "questions", "data"):
+        rows = document.get(name)
+        if isinstance(rows, list) and rows and isinstance(rows[0], dict):
+            return rows
+    return None
 
 
-def _delimited(path: Path, text: str, columns: Columns, required: Sequence[str]) -> Iterator[Numbered]:
-    lines = io.StringIO(text, newline="").readlines()
-    for skipped, line in enumerate(lines[:HEADER_WITHIN]):
-        for separator in SEPARATORS:
-            header = next(csv.reader([line[:10_000].strip("\r\n")], delimiter=separator, skipinitialspace=True), [])
-            if set(required) <= (places := _places(header, columns)).keys():
-                return _rows(path, lines, skipped + 1, separator, header, places)
-    raise _no_columns(path, columns, required, "".join(lines[:1]).strip())
-
-
-def _rows(
-    path: Path, lines: list[str], skipped: int, separator: str, header: list[str], places: dict[str, int]
-) -> Iterator[Numbered]:
-    keys = [_key(name) for name in header]
-    if twice := next((header[place] for place in places.values() if keys.count(keys[place]) > 1), None):
-        raise VqgError(f"{path} has two columns named '{twice}'. Keep one.")
-    width = max(place for place, name in enumerate(header) if name.strip()) + 1
-    reader = csv.reader(lines[skipped:], delimiter=separator, skipinitialspace=True, strict=True)
-    number, overfull = skipped + 1, []
-    try:
-        for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            if any(cells[width:]):
-                overfull.append(number)
-            elif [_key(cell) for cell in cells[:1]] != keys[:1] or [_key(cell) for cell in cells] != keys:
-                yield number, {name: cells[place] if place < len(cells) else "" for name, place in places.items()}
-            number = skipped + reader.line_num + 1
-    except csv.Error as error:
-        raise VqgError(f"{path}, line {number}: {error}. Check its quotation marks.") from None
-    if overfull:
-        raise VqgError(
-            f"{path}, line {', '.join(map(str, overfull[:20]))}: more cells than the header's {width}. "
-            f"Put text that holds {separator!r} in double quotes."
-        )
-
-
-def cell_text(value: Any) -> str:
-    """A cell as one line of text. A whole number that a spreadsheet made 42.0 is 42."""
-    if value is None or value != value:
-        return ""
-    return " ".join(str(int(value) if isinstance(value, float) and value.is_integer() else value).split())
-
-
-def cell_texts(value: Any, separator: str | None = None) -> list[str]:
-    """The texts in a cell that holds one, a list, or several with a separator between."""
-    parts = value if isinstance(value, list) else cell_text(value).split(separator) if separator else [value]
-    return [text for part in parts if (text := cell_text(part))]
+def _as_columns(path: Path, objects: list[tuple[int, Any]]) -> tuple[list[str], list[tuple[int, Cells]]]:
+    """A field is one column however its name is spelled, and an object may leave fields out."""
+    header: list[str] = []
+    by_key: dict[str, int] = {}
+    layouts: dict[tuple[str, ...], list[int]] = {}
+    rows = []
+    for number, fields in objects:
+        if not isinstance(fields, dict):
+            raise VqgError(f"{path}, row {number}: expected an object with named fields, not {brief(fields, 60)}.")
+        names = tuple(fields)
+        if names not in layouts:
+            layouts[names] = []
+            for name in names:
+                place = by_key.setdefault(header_key(name), len(header))
+                if place == len(header) or place in layouts[names]:
+                    place = len(header)
+                    header.append(name)
+                layouts[names].append(place)
+        cells: Cells = [None] * len(header)
+        for place, value in zip(layouts[names], fields.values(), strict=True):
+            cells[place] = value
+        rows.append((number, cells))
+    return header, rows

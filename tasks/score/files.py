@@ -2,73 +2,71 @@
 
 import logging
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vqg.tasks.readers.tables import cell_text, cell_texts, read_table
+from vqg.tasks.readers.cells import brief
+from vqg.tasks.readers.columns import header_key
+from vqg.tasks.readers.matching import match_images
+from vqg.tasks.readers.questions import (
+    IMAGE,
+    read_candidates,
+    read_references,
+    sample_of,
+    texts_by_image,
+    which_column,
+)
+from vqg.tasks.readers.tables import Table
 from vqg_models.errors import VqgError
-from vqg_models.metrics.protocol import NO_JAVA, has_java, signature
-from vqg_models.samplers import MAX_SAMPLES
-from vqg_models.text import MAX_CHARACTERS, tokenize
+from vqg_models.metrics.java import has_java, why_no_meteor
+from vqg_models.metrics.protocol import signature
+from vqg_models.text import tokenize
+
+__all__ = ["match_images", "read_questions", "score_files"]
 
 log = logging.getLogger(__name__)
 
-_COLUMNS = {
-    "image": ["image_id", "image", "id", "file", "filename"],
-    "text": ["question", "questions", "caption", "captions", "candidate", "prediction", "reference", "text"],
-}
+Texts = dict[str, list[str]]
 
 
-def read_questions(path: Path) -> dict[str, list[str]]:
-    """Texts by image. An image whose text is empty is listed with none."""
-    texts: dict[str, list[str]] = {}
-    for line, row in read_table(path, _COLUMNS, ["image", "text"]):
-        if not (image := cell_text(row.get("image"))):
-            raise VqgError(f"{path}, row {line}: the image id is empty.")
-        if isinstance(row.get("text"), dict):
-            raise VqgError(f"{path}, row {line}: expected text, or a list of texts.")
-        # 42, "42", 000042 and the pipeline's coco/42 are one image.
-        number = re.fullmatch(r"(?:coco/)?0*(\d+)(?:\.0+)?|(?:flickr|bing)/([\w-]+)", image)
-        found = texts.setdefault((number[1] or number[2]) if number else image, [])
-        found += (new := cell_texts(row.get("text"), "---"))
-        if any(len(text) > MAX_CHARACTERS for text in new):
-            raise VqgError(f"{path}, row {line}: a text is past the limit of {MAX_CHARACTERS:,} characters.")
-        if len(found) > MAX_SAMPLES:
-            raise VqgError(f"{path}, row {line}: image {image} is past the limit of {MAX_SAMPLES:,} texts.")
-    if not texts:
-        raise VqgError(f"{path} has no rows.")
-    return texts
+def read_questions(path: Path) -> Texts:
+    """A system's questions, by the names that its file gives the images. An image that got none is listed with none."""
+    table = read_candidates(path)
+    log.info("%s", table.describe())
+    return texts_by_image(table)
 
 
-def score_files(candidates: Path, references: Path, training: list[Path], meteor: bool = True) -> dict[str, Any]:
+def score_files(
+    candidates: Path,
+    references: Path,
+    training: list[Path],
+    meteor: bool = True,
+    *,
+    image_column: Sequence[str] | None = None,
+    candidate_column: Sequence[str] | None = None,
+    reference_column: Sequence[str] | None = None,
+) -> dict[str, Any]:
+    """`image_column` has one header for both files, or the candidates' and then the references'."""
     with_meteor = meteor and has_java()
     if meteor and not with_meteor:
-        log.warning(NO_JAVA)
+        log.warning("%s", why_no_meteor())
     from vqg_models.metrics.meteor import ALIGNER
     from vqg_models.metrics.scorer import score
 
     if with_meteor:
         ALIGNER.start()
-    ours = read_questions(candidates)
-    if len(silent := [image for image, texts in ours.items() if not texts]) == len(ours):
-        raise VqgError(f"Every question in {candidates} is empty.")
-    if silent:
-        log.warning("%s images have an empty question, and score 0, such as %s.", f"{len(silent):,}", silent[0])
-    theirs = {
-        image: worded
-        for image, texts in read_questions(references).items()
-        if (worded := [text for text in texts if re.search(r"\w", text)])
-    }
-    if strays := [image for image in ours if image not in theirs]:
-        raise VqgError(
-            f"{len(strays):,} of the {len(ours):,} images in {candidates} have no reference in {references}, "
-            f"such as {', '.join(strays[:3])}. Check that both files are of the same split and use the same ids."
-        )
-    if len(ours) < len(theirs):
-        log.warning("Scoring %s of the %s images that have references.", f"{len(ours):,}", f"{len(theirs):,}")
-    if len(ours) == 1:
-        log.warning("CIDEr weighs words by how few images use them, so with one image it is 0.")
-    seen = {" ".join(tokenize(text)) for path in training for texts in read_questions(path).values() for text in texts}
+    image_columns: Sequence[str | None] = image_column or [None]
+    our_table = read_candidates(candidates, image_columns[0], candidate_column)
+    their_table = read_references(references, image_columns[-1], reference_column)
+    ours, theirs = _paired(our_table, [their_table] if image_column else _by_each_name(their_table, our_table))
+    if not candidate_column:
+        _refuse_the_references(our_table, ours, theirs)
+    _warn_of_gaps(ours, theirs)
+
+    trained_on = (texts for path in training for texts in texts_by_image(read_references(path)).values())
+    seen = {" ".join(tokenize(text)) for texts in trained_on for text in texts}
     images = sorted(ours)
     card = score([ours[image] for image in images], [theirs[image] for image in images], seen or None, with_meteor)
     scores: dict[str, Any] = card.scores()
@@ -80,3 +78,68 @@ def score_files(candidates: Path, references: Path, training: list[Path], meteor
         "signature": signature(with_meteor),
         "intervals": card.intervals(),
     }
+
+
+def _by_each_name(references: Table, candidates: Table) -> list[Table]:
+    """The references under each column that names their images, starting with one that the candidates use too."""
+    shared = header_key(candidates.names("image_id")[0])
+    keys = list(map(header_key, references.header))
+    places = list(dict.fromkeys(place for found in IMAGE.matches(references.header) for place in found))
+    if len(places) > 1 and shared != "id":
+        places = [place for place in places if keys[place] != "id"]
+    places.sort(key=lambda place: keys[place] != shared)
+    filled = [place for place in places if all(sample_of(references, place))] or places[:1]
+    return [replace(references, places=references.places | {"image_id": [place]}) for place in filled]
+
+
+def _paired(candidates: Table, readings: list[Table]) -> tuple[Texts, Texts]:
+    """Both files' texts under the references' ids, by the first reading of those that knows every candidate."""
+    named = texts_by_image(candidates)
+    if not any(named.values()):
+        raise VqgError(f"Every question in {candidates.path} is empty.")
+    failures = []
+    for references in readings:
+        theirs = _worded(texts_by_image(references))
+        ids = match_images(named, theirs)
+        strays = [name for name, texts in named.items() if texts and name not in ids]
+        if strays:
+            failures.append((strays, references))
+            continue
+        ours: Texts = {}
+        for name, image in ids.items():
+            ours.setdefault(image, []).extend(named[name])
+        log.info("Candidates in %s\nReferences in %s", candidates.describe(), references.describe())
+        return ours, theirs
+    strays, references = min(failures, key=lambda failure: len(failure[0]))
+    raise VqgError(
+        f"{len(strays):,} of the {len(named):,} images in {candidates.path} have no reference in {references.path}, "
+        f"such as {', '.join(map(brief, strays[:3]))}. Check that both files are of the same split and use the same "
+        f"ids, or name their columns with --image-column.\n  {candidates.describe()}\n  {references.describe()}"
+    )
+
+
+def _worded(texts_of: Texts) -> Texts:
+    worded = {image: [text for text in texts if re.search(r"\w", text)] for image, texts in texts_of.items()}
+    return {image: texts for image, texts in worded.items() if texts}
+
+
+def _refuse_the_references(candidates: Table, ours: Texts, theirs: Texts) -> None:
+    """Candidates that are all references, beside another column of sentences, came from the wrong column."""
+    if not all(set(texts) <= set(theirs[image]) for image, texts in ours.items()):
+        return
+    others = []
+    for place in candidates.unused:
+        cells = sample_of(candidates, place)
+        if 2 * sum(cell.count(" ") >= 2 for cell in cells) > len(cells):
+            others.append(candidates.header[place])
+    if others:
+        raise which_column(candidates, others)
+
+
+def _warn_of_gaps(ours: Texts, theirs: Texts) -> None:
+    if silent := [image for image, texts in ours.items() if not texts]:
+        log.warning("%s images have an empty question, and score 0, such as %s.", f"{len(silent):,}", brief(silent[0]))
+    if len(ours) < len(theirs):
+        log.warning("Scoring %s of the %s images that have references.", f"{len(ours):,}", f"{len(theirs):,}")
+    if len(ours) == 1:
+        log.warning("CIDEr weighs words by how few images use them, so with one image it is 0.")
