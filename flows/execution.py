@@ -18,7 +18,7 @@ from vqg.storage.workspace import Workspace
 from vqg.tasks.results import tracking
 from vqg.tasks.step import Spread, Step
 from vqg_models.errors import VqgError
-from vqg_models.metrics.protocol import NO_JAVA, has_java
+from vqg_models.metrics.java import has_java, why_no_meteor
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class Execution:
     def is_needed(self) -> bool:
         """Whether any chosen step has work to do. If none has, `done` holds their artifacts."""
         if self.config.score.meteor and not has_java():
-            log.warning(NO_JAVA)
+            log.warning("%s", why_no_meteor())
         verdicts = survey(self.steps, self.workspace)
         for step, verdict in verdicts.items():
             if verdict.state != "fresh" and not self.selection.may_build(step):

@@ -11,7 +11,8 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.meteor.meteor import Meteor
 from pycocoevalcap.rouge.rouge import Rouge
 
-from vqg_models.metrics.protocol import ACCURACY, has_java
+from vqg_models.metrics.java import has_java
+from vqg_models.metrics.protocol import ACCURACY
 from vqg_models.metrics.scorer import score
 from vqg_models.text import tokenize
 

@@ -15,7 +15,8 @@ from vqg.tasks.generate.captions import CaptionChoice, caption_kind
 from vqg.tasks.generate.step import QUESTIONS, Generate
 from vqg.tasks.merge.records import stable_fraction, style_of
 from vqg.tasks.step import Job, Settings, Step
-from vqg_models.metrics.protocol import METRICS, has_java, signature
+from vqg_models.metrics.java import has_java
+from vqg_models.metrics.protocol import METRICS, signature
 
 if TYPE_CHECKING:
     from vqg_models.metrics.scorecard import Scorecard

@@ -1,22 +1,11 @@
 """The names and choices of the scoring protocol."""
 
-import shutil
-
 ACCURACY = ("bleu1", "bleu2", "bleu3", "bleu4", "meteor", "rouge_l", "cider")
 SET_METRICS = (
     *(f"oracle_{name}" for name in ACCURACY),
     *("strength", "inventiveness", "distinct_1", "distinct_2", "self_bleu", "malformed", "distinct_meteor", "coverage"),
 )
 METRICS = (*ACCURACY, *SET_METRICS)
-
-NO_JAVA = (
-    "Java was not found, so METEOR is left out of the scores. Install it with "
-    "`sudo apt install default-jre-headless` (Debian, Ubuntu) or `brew install openjdk` (macOS)."
-)
-
-
-def has_java() -> bool:
-    return shutil.which("java") is not None
 
 
 def signature(with_meteor: bool) -> str:
