@@ -18,8 +18,9 @@ from vqg.tasks.merge.records import stable_fraction
 from vqg.tasks.merge.step import Merge
 from vqg.tasks.score.cards import write_scores
 from vqg.tasks.step import Found, Job, Settings, Step
+from vqg_models.metrics.java import has_java
 from vqg_models.metrics.named import all_metrics
-from vqg_models.metrics.protocol import has_java, signature
+from vqg_models.metrics.protocol import signature
 
 log = logging.getLogger(__name__)
 

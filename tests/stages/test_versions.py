@@ -66,8 +66,8 @@ def agree(now, before):
 
 
 def set_scores():
+    from vqg_models.metrics.java import has_java
     from vqg_models.metrics.named import BUILT_IN
-    from vqg_models.metrics.protocol import has_java
     from vqg_models.metrics.scorer import score
 
     candidates = [["Is the dog big?", "Is the dog big?", "Whose whose dog"], ["Who is that man?", "Is he old?"]]

@@ -1,16 +1,5 @@
 """The names and choices of the scoring protocol."""
 
-import shutil
-
-NO_JAVA = (
-    "Java was not found, so METEOR is left out of the scores. Install it with "
-    "`sudo apt install default-jre-headless` (Debian, Ubuntu) or `brew install openjdk` (macOS)."
-)
-
-
-def has_java() -> bool:
-    return shutil.which("java") is not None
-
 
 def signature(with_meteor: bool) -> str:
     return (
