@@ -4,24 +4,27 @@ Locations are relative, so artifacts stay true when the data or the workspace mo
 """
 
 import hashlib
-import json
 import os
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
+from vqg.storage.digests import digest_file
 from vqg.storage.memo import Memo
 from vqg.storage.workspace import Workspace
 from vqg.tasks.progress import progress
 from vqg_models.errors import VqgError
 from vqg_models.streams import chunks, cores, threaded
+from vqg_models.vision.reading import READING_VERSION
 
 if TYPE_CHECKING:
     from PIL import Image
+
+T = TypeVar("T")
 
 
 @lru_cache(maxsize=4)
@@ -55,17 +58,50 @@ class Library:
         except (OSError, KeyError, zipfile.BadZipFile, zlib.error) as error:
             raise PictureError(f"cannot be read from its archive: {error}") from None
 
+    def source(self, location: str, sha256: str) -> Path | bytes:
+        """The file that merge saw, to be decoded under the shared budget. Anything else there now is an error."""
+        from vqg_models.vision.pictures import PictureError
+
+        try:
+            source = self._source(location)
+            digest = digest_file(source) if isinstance(source, Path) else hashlib.sha256(source).hexdigest()
+        except (PictureError, OSError) as error:
+            raise self._changed(location, error) from None
+        if digest != sha256:
+            raise self._changed(location, "it changed")
+        return source
+
     def picture(self, location: str, sha256: str) -> "Image.Image":
-        """The photograph that merge saw. Anything else there now is an error."""
+        """The photograph that merge saw, whole."""
         from vqg_models.vision.pictures import PictureError, decode
 
         try:
-            if hashlib.sha256(content := self.read(location)).hexdigest() == sha256:
-                return decode(content)
-            problem = "it changed"
+            return decode(self.source(location, sha256))
         except PictureError as error:
-            problem = str(error)
-        raise VqgError(f"{self._split(location)[0]} is not as it was when this run began ({problem}). Run again.")
+            raise self.unreadable(location, error) from None
+
+    def shrunk(self, location: str, shrink: Callable[["Image.Image"], T], at_least: int | None = None) -> T:
+        """What `shrink` makes of a photograph that has been read before."""
+        from vqg_models.vision.pictures import PictureError, decode_and_shrink
+
+        try:
+            return decode_and_shrink(self._source(location), shrink, at_least)
+        except PictureError as error:
+            raise self.unreadable(location, error) from None
+
+    def unreadable(self, location: str, problem: object) -> VqgError:
+        return VqgError(f"{self._name(location)} cannot be read ({problem}). Replace or remove it, and run again.")
+
+    def _changed(self, location: str, problem: object) -> VqgError:
+        return VqgError(f"{self._name(location)} is not as it was when this run began ({problem}). Run again.")
+
+    def _name(self, location: str) -> str:
+        path, member = self._split(location)
+        return f"{member} in {path}" if member else path
+
+    def _source(self, location: str) -> Path | bytes:
+        path, member = self._split(location)
+        return self.read(location) if member else Path(path)
 
     def digests(self, locations: Sequence[str]) -> dict[str, str]:
         """SHA-256 by location; empty for what cannot be read."""
@@ -88,21 +124,22 @@ class Library:
     def examine(self, digests: Mapping[str, str]) -> dict[str, int | str]:
         """By location, the perceptual hash, or why the file is no picture. Each content is decoded once, ever."""
         from vqg_models.vision.perceptual import phash
-        from vqg_models.vision.pictures import PictureError, decode
+        from vqg_models.vision.pictures import PictureError, decode_and_shrink
 
         def look(location: str) -> int | str:
             try:
-                return phash(decode(self.read(location), at_least=128))
+                return decode_and_shrink(self._source(location), phash, at_least=128)
             except PictureError as error:
                 return str(error)
 
         memo = Memo(self.workspace.cache / "perceptual.sqlite")
-        known = {digest: json.loads(value) for digest, value in memo.get(digests.values()).items()}
-        results = {location: known[digest] for location, digest in digests.items() if digest in known}
+        keys = {location: f"{READING_VERSION}:{digest}" for location, digest in digests.items()}
+        known = memo.get(keys.values())
+        results: dict[str, int | str] = {location: int(known[key]) for location, key in keys.items() if key in known}
         new = [location for location in digests if location not in results]
         with progress("Reading photographs", len(new)) as advance:
             for chunk in chunks(zip(new, threaded(look, new, cores(), 64), strict=True), 2048):
                 results.update(chunk)
-                memo.put({digests[place]: str(seen) for place, seen in chunk if isinstance(seen, int)})
+                memo.put({keys[location]: str(seen) for location, seen in chunk if isinstance(seen, int)})
                 advance(len(chunk))
         return results

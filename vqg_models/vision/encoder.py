@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from PIL import Image
 
 from vqg_models.streams import chunks, cores, threaded
-from vqg_models.vision.pictures import PictureError, square_pixels
+from vqg_models.vision.pictures import PictureError, Source, decode_square
 from vqg_models.vision.spec import EncoderSpec
 
 if TYPE_CHECKING:
@@ -68,12 +67,12 @@ class Encoder:
             self.backbone = load_backbone(spec, folder).to(self.device, dtype)
             self.backbone.to(memory_format=torch.channels_last)
 
-    def encode(self, sources: Iterable[T], read: Callable[[T], Image.Image]) -> Iterator[Features | PictureError]:
-        """One result a source, in order. Reading and resizing overlap with the network."""
+    def encode(self, sources: Iterable[T], read: Callable[[T], Source]) -> Iterator[Features | PictureError]:
+        """One result a source, in order. `read` gives a path or bytes, which are decoded while the network runs."""
 
         def pixels(source: T) -> np.ndarray | PictureError:
             try:
-                return square_pixels(read(source), self.spec.size)
+                return decode_square(read(source), self.spec.size)
             except PictureError as error:
                 return error
 
