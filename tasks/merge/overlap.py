@@ -1,15 +1,25 @@
 """Keeps evaluation photographs out of training, and test photographs out of validation."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from vqg.tasks.merge.records import SPLITS, Record, stable_fraction
-from vqg_models.vision.perceptual import near_pairs
+from vqg.tasks.merge.library import Library
+from vqg.tasks.merge.records import SPLITS, Record
+from vqg_models.streams import cores, threaded
+from vqg_models.vision.copies import Thumbnails, thumbnail
+from vqg_models.vision.perceptual import near_batches
 
-OWN_SHARE = 0.1  # Of a user's photographs, for each of val and test.
+
+class Copies(NamedTuple):
+    """Two files, by SHA-256, that show one photograph."""
+
+    one: str
+    other: str
+    bits_apart: int
 
 
 @dataclass(frozen=True)
@@ -45,57 +55,44 @@ def same_key(records: list[Record], check: str) -> Iterator[Removal]:
     key = KEYS[check]
     keepers = _keepers(records, key)
     for record in records:
-        if (value := key(record)) and _rank(keepers[value]) > _rank(record):
+        value = key(record)
+        if value and _rank(keepers[value]) > _rank(record):
             yield Removal(record, check, kept=keepers[value])
 
 
-def _near_hashes(records: list[Record], distance: int) -> Iterator[tuple[int, int, int]]:
-    hashes = sorted({record.phash for record in records if record.phash is not None})
-    for left, right, apart in near_pairs(np.array(hashes, dtype=np.uint64), distance):
-        yield hashes[left], hashes[right], apart
+def find_copies(records: list[Record], distance: int, library: Library) -> list[Copies]:
+    """Near hashes name the pairs to look at, and their pixels decide."""
+    files = list({record.sha256: record for record in records}.values())
+    thumbnails, slots = Thumbnails(len(files)), np.full(len(files), -1)
+    filled = 0
+
+    def read(row: int) -> np.ndarray:
+        return library.shrunk(files[row].location, thumbnail, at_least=128)
+
+    copies = []
+    for batch in near_batches(np.array([file.phash for file in files], np.uint64), distance):
+        left, right, _ = batch
+        rows = np.concatenate([left, right])
+        unread = np.unique(rows[slots[rows] < 0]).tolist()
+        for row, pixels in zip(unread, threaded(read, unread, cores(), 64), strict=True):
+            slots[row] = filled
+            thumbnails.put(filled, pixels)
+            filled += 1
+        confirmed = batch.T[thumbnails.are_copies(slots[left], slots[right])]
+        copies += [Copies(files[i].sha256, files[j].sha256, apart) for i, j, apart in confirmed.tolist()]
+    return sorted(copies)
 
 
-def look_alike(records: list[Record], distance: int) -> Iterator[Removal]:
-    """Each record whose picture looks like one in a split that comes first."""
-    keepers = _keepers(records, lambda record: record.phash)
-    best = {value: (0, keeper) for value, keeper in keepers.items()}
-    for left, right, apart in _near_hashes(records, distance):
+def look_alike(records: list[Record], copies: Iterable[Copies]) -> Iterator[Removal]:
+    """Each record whose picture is a copy of one in a split that comes first."""
+    keepers = _keepers(records, KEYS["bytes"])
+    best = {digest: (keeper, 0) for digest, keeper in keepers.items()}
+    for left, right, apart in copies:
         for one, other in ((left, right), (right, left)):
-            if _rank(keepers[other]) > _rank(best[one][1]):
-                best[one] = (apart, keepers[other])
+            rival, _ = best[one]
+            if _rank(keepers[other]) > _rank(rival):
+                best[one] = (keepers[other], apart)
     for record in records:
-        apart, kept = best[record.phash]
+        kept, apart = best[record.sha256]
         if _rank(kept) > _rank(record):
             yield Removal(record, "phash", f"{apart} of 64 bits differ", kept)
-
-
-def assign_splits(records: list[Record], distance: int) -> None:
-    """Give a stable split to each of a user's photographs that has none. Duplicates get the same one."""
-    parent = {record.phash: record.phash for record in records}
-
-    def root(value: int | None) -> int | None:
-        while parent[value] != value:
-            parent[value] = parent[parent[value]]
-            value = parent[value]
-        return value
-
-    for left, right, _ in _near_hashes(records, distance):
-        parent[root(left)] = root(right)
-    groups: dict[int | None, list[Record]] = {}
-    for record in records:
-        groups.setdefault(root(record.phash), []).append(record)
-    drawn = sorted(
-        ((stable_fraction(min(record.image_id for record in group), "split"), group) for group in groups.values()),
-        key=lambda pair: pair[0],
-    )
-    for draw, group in drawn:
-        given = max((record.split for record in group if record.split), key=SPLITS.index, default=None)
-        for record in group:
-            record.split = (
-                record.split or given or ("val" if draw < OWN_SHARE else "test" if draw < 2 * OWN_SHARE else "train")
-            )
-    if not any(record.split == "val" for record in records):  # Training needs some, to know when to stop.
-        training = [group for _, group in drawn if all(record.split == "train" for record in group)]
-        for group in training[: max(1, round(OWN_SHARE * len(training)))]:
-            for record in group:
-                record.split = "val"

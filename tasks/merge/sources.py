@@ -79,6 +79,12 @@ class Source:
             return self.table.records
         return read_release(self.listings, self.settings.vqa_val_share, self.settings.vqa_test_share)
 
+    def name_of(self, listing: Path) -> str:
+        """A Hugging Face folder has a table of one name in each split's folder."""
+        if self.table and self.table.path.is_dir():
+            return listing.relative_to(self.table.path).as_posix()
+        return listing.name
+
     def chosen(self) -> dict[str, str]:
         """The locations that this run may read."""
         if self.settings.max_images is None:

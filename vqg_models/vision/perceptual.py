@@ -1,42 +1,59 @@
-"""Perceptual hashes, which survive resizing, re-encoding and tinting."""
+"""Perceptual hashes, which survive resizing, re-encoding and tinting. Different pictures may have near ones too."""
 
 from collections.abc import Iterator
 from itertools import combinations
 
+import imagehash
 import numpy as np
 from PIL import Image
 
-_DCT = np.cos(np.pi * np.outer(np.arange(8), np.arange(32) + 0.5) / 32)
-_PARTS = ((0, 22), (22, 21), (43, 21))
+_PARTS = ((0, 22), (22, 21), (43, 21))  # The first bit and the width of each.
 
 
 def phash(image: Image.Image) -> int:
     """64 bits: whether each of the lowest 8 x 8 frequencies is above their median."""
-    grey = np.asarray(image.convert("L").resize((32, 32), Image.Resampling.LANCZOS), dtype=np.float64)
-    low = (_DCT @ grey @ _DCT.T).round(6)
-    return int.from_bytes(np.packbits(low > np.median(low)).tobytes())
+    return int.from_bytes(np.packbits(imagehash.phash(image).hash).tobytes())
 
 
 def near_pairs(hashes: np.ndarray, distance: int) -> Iterator[tuple[int, int, int]]:
-    """Each (i, j, bits apart) with i < j among distinct uint64 `hashes` that lie within `distance`.
+    """Each (i, j, bits apart) with i < j among uint64 `hashes` that lie within `distance`, in order."""
+    batches = near_batches(hashes, distance)
+    return iter(sorted((i, j, apart) for batch in batches for i, j, apart in batch.T.tolist()))
+
+
+def near_batches(hashes: np.ndarray, distance: int) -> Iterator[np.ndarray]:
+    """The same pairs as arrays [3, pairs], none longer than `hashes`, since all may be near each other.
 
     Two such hashes are within distance // 3 in one of their three parts, so only those buckets are compared.
     """
-    found: set[tuple[int, int, int]] = set()
+    reach = distance // 3
+    earlier_masks: list[np.uint64] = []
     for shift, width in _PARTS:
-        part = ((hashes >> np.uint64(shift)) & np.uint64((1 << width) - 1)).astype(np.int64)
-        order = np.argsort(part, kind="stable")
-        sizes = np.bincount(part, minlength=1 << width).astype(np.int32)
-        starts = np.cumsum(sizes, dtype=np.int32) - sizes
-        for count in range(distance // 3 + 1):
-            for bits in combinations(range(width), count):
-                bucket = part ^ sum(1 << bit for bit in bits)
-                left, offset = np.flatnonzero(sizes[bucket]), 0
-                while len(left):
-                    right = order[starts[bucket[left]] + offset]
-                    apart = np.bitwise_count(hashes[left] ^ hashes[right])
-                    near = (apart <= distance) & (left < right)
-                    found.update(zip(left[near].tolist(), right[near].tolist(), apart[near].tolist(), strict=True))
-                    offset += 1
-                    left = left[sizes[bucket[left]] > offset]
-    return iter(sorted(found))
+        mask = np.uint64(((1 << width) - 1) << shift)
+        part = ((hashes & mask) >> np.uint64(shift)).astype(np.int64)
+        for left, right in _neighbours(part, width, reach):
+            differing = hashes[left] ^ hashes[right]
+            apart = np.bitwise_count(differing)
+            near = (apart <= distance) & (left < right)
+            for earlier in earlier_masks:  # A pair is given by the first part that finds it.
+                near &= np.bitwise_count(differing & earlier) > reach
+            if near.any():
+                yield np.stack([left[near], right[near], apart[near]])
+        earlier_masks.append(mask)
+
+
+def _neighbours(values: np.ndarray, width: int, reach: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The places of all pairs of `values` that differ in at most `reach` of their `width` bits."""
+    order = np.argsort(values, kind="stable")
+    sizes = np.bincount(values, minlength=1 << width).astype(np.int32)
+    starts = np.cumsum(sizes, dtype=np.int32) - sizes
+    for count in range(reach + 1):
+        for bits in combinations(range(width), count):
+            bucket = values ^ sum(1 << bit for bit in bits)
+            left = np.flatnonzero(sizes[bucket])
+            offset = 0
+            while len(left):
+                their_bucket = bucket[left]
+                yield left, order[starts[their_bucket] + offset]
+                offset += 1
+                left = left[sizes[their_bucket] > offset]

@@ -1,0 +1,118 @@
+"""The records that a merge leaves, the account of those that it removed, and the tables that hold both."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from vqg.tasks.merge.records import Record
+from vqg_models.streams import chunks
+from vqg_models.text import MAX_CHARACTERS, tokenize
+
+if TYPE_CHECKING:
+    from vqg.tasks.merge.overlap import Removal
+
+_KEY = {"dataset": str, "split": str, "image_id": str}
+IMAGES = _KEY | {"sha256": str, "phash": str, "location": str, "captioned": bool}
+QUESTIONS = _KEY | {"question": str, "tokens": str}
+CAPTIONS = {"split": str, "image_id": str, "caption": str, "tokens": str}
+SPLIT_SIZES = {"dataset": str, "split": str, "listed": int, "images": int, "captioned": int, "questions": int}
+AUDIT = _KEY | {"check": str, "detail": str, "questions": int, "location": str}
+AUDIT |= {"kept_dataset": str, "kept_split": str, "kept_image_id": str, "kept_location": str}
+AUDIT_TOTALS = {"check": str, "removed": int, "train_images": int, "train_questions": int}
+
+
+class Merged:
+    """The records that are left, and the account of those that are not."""
+
+    def __init__(self, records: list[Record]) -> None:
+        self.listed = records
+        self.records = records
+        self.audit: list[dict[str, Any]] = []
+        self.totals: list[dict[str, Any]] = []
+        self.unpictured: list[Record] = []
+        self.remove("listed", [])
+
+    def remove(self, check: str, removals: Iterable["Removal"]) -> None:
+        gone = set()
+        for removal in removals:
+            record, kept = removal.record, removal.kept
+            gone.add(record)
+            row = _key(record) | {"check": check, "detail": removal.detail, "location": record.location}
+            row["questions"] = len(record.questions)
+            if kept:
+                row |= {f"kept_{name}": value for name, value in (_key(kept) | {"location": kept.location}).items()}
+            self.audit.append(row)
+        self.records = [record for record in self.records if record not in gone]
+        training = [record for record in self.records if record.split == "train"]
+        self.totals.append(
+            {
+                "check": check,
+                "removed": len(gone),
+                "train_images": len({record.image_id for record in training}),
+                "train_questions": sum(len(record.questions) for record in training),
+            }
+        )
+
+    def drop_unusable_texts(self) -> None:
+        for record in self.records:
+            for text in record.questions:
+                if not _is_usable(text):
+                    detail = f"no word, or over {MAX_CHARACTERS:,} characters: {text[:80]}"
+                    self.audit.append(_key(record) | {"check": "bad_question", "detail": detail, "questions": 1})
+            record.questions = list(filter(_is_usable, record.questions))
+            record.captions = list(filter(_is_usable, record.captions))
+
+    def write(self, folder: Path) -> list[dict[str, Any]]:
+        from vqg.storage.parquet import RowWriter, write_rows
+
+        records = sorted(self.records, key=lambda record: (record.split, record.dataset, record.image_id))
+        images = (
+            _key(one)
+            | {"sha256": one.sha256, "phash": f"{one.phash:016x}", "location": one.location}
+            | {"captioned": bool(one.captions)}
+            for one in records
+        )
+        write_rows(folder / "images.parquet", IMAGES, images)
+        captioned = {(record.split, record.image_id): record for record in records}.values()
+        for name, columns, rows in (
+            ("questions", QUESTIONS, _texts(records, "question")),
+            ("captions", CAPTIONS, _texts(captioned, "caption")),
+            ("unpictured", QUESTIONS, _texts(self.unpictured, "question")),
+        ):
+            with RowWriter(folder / f"{name}.parquet", columns) as writer:
+                for chunk in chunks(rows, 100_000):
+                    writer.write(chunk)
+        splits = self._split_sizes()
+        write_rows(folder / "splits.parquet", SPLIT_SIZES, splits)
+        write_rows(folder / "audit.parquet", AUDIT, self.audit)
+        write_rows(folder / "audit_totals.parquet", AUDIT_TOTALS, self.totals)
+        return splits
+
+    def _split_sizes(self) -> list[dict[str, Any]]:
+        listed = Counter((record.dataset, record.split) for record in self.listed if record.split)
+        sizes = {key: Counter[str]() for key in sorted(listed)}
+        for record in self.records:
+            sizes[record.dataset, record.split].update(
+                images=1, captioned=bool(record.captions), questions=len(record.questions)
+            )
+        return [
+            {"dataset": dataset, "split": split, "listed": listed[dataset, split]}
+            | {name: int(size[name]) for name in ("images", "captioned", "questions")}
+            for (dataset, split), size in sizes.items()
+        ]
+
+
+def _key(record: Record) -> dict[str, Any]:
+    return {"dataset": record.dataset, "split": record.split, "image_id": record.image_id}
+
+
+def _texts(records: Iterable[Record], kind: str) -> Iterator[dict[str, Any]]:
+    for record in records:
+        for text in getattr(record, f"{kind}s"):
+            if _is_usable(text):
+                yield _key(record) | {kind: text, "tokens": " ".join(tokenize(text))}
+
+
+def _is_usable(text: str) -> bool:
+    return len(text) <= MAX_CHARACTERS and any(character.isalnum() for character in text)
