@@ -2,7 +2,6 @@
 
 import logging
 import shutil
-import time
 import zipfile
 import zlib
 from collections.abc import Callable, Sequence
@@ -10,10 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
+from tenacity import RetryCallState, Retrying, retry_if_exception
 
 from vqg.storage.digests import digest_file
 from vqg.storage.workspace import Workspace
-from vqg.tasks.fetch.http import HEADERS, Failure, check_status
+from vqg.tasks.fetch import http
+from vqg.tasks.fetch.http import NETWORK_ERRORS, Failure, backoff, check_status, without_password
 from vqg.tasks.progress import progress
 from vqg.tasks.readers.tables import MAX_TABLE_BYTES
 from vqg_models.errors import VqgError
@@ -29,6 +30,8 @@ class Archive:
     url: str
     size: int  # As published, or a generous guess.
     checksum: str | None  # MD5 or SHA-256.
+    setting: str = "the fetch settings"  # Where its mirror is named.
+    way_round: str = ""  # How to go on without it.
 
     @property
     def name(self) -> str:
@@ -56,9 +59,10 @@ class Archives:
     def fetch(self, archives: Sequence[Archive], more_bytes: int = 0) -> None:
         """Download those that are not here, once it is clear that they and `more_bytes` will fit."""
         wanted = [archive for archive in archives if not self.digest(archive)]
-        with httpx.Client(headers=HEADERS, follow_redirects=True, timeout=60) as client:
+        with http.client(httpx.Client, follow_redirects=True, timeout=60) as client:
             sizes = (_size(client, archive) - _bytes_in(self._partial(archive)) for archive in wanted)
-            needed, free = sum(sizes) + more_bytes, shutil.disk_usage(self.folder).free
+            needed = sum(sizes) + more_bytes
+            free = shutil.disk_usage(self.folder).free
             if needed:
                 log.info("fetch: about %.2f GB to download, with %.1f GB free", needed / 1e9, free / 1e9)
             if needed and needed + SPARE_BYTES > free:
@@ -73,32 +77,50 @@ class Archives:
         return self.folder / f"{archive.name}.partial"
 
     def _download(self, client: httpx.Client, archive: Archive) -> None:
-        partial, attempt = self._partial(archive), 0
-        furthest = _bytes_in(partial)
-        while True:
-            try:
-                _resume(client, archive, partial)
-                break
-            except (Failure, httpx.HTTPError) as error:
-                failure = (
-                    error if isinstance(error, Failure) else Failure("passing", str(error) or type(error).__name__)
-                )
-            attempt = 0 if _bytes_in(partial) > furthest else attempt + 1  # Only tries that got no further count.
-            furthest = max(furthest, _bytes_in(partial))
-            if failure.outcome != "passing" or attempt >= self.attempts or failure.retry_after > MAX_WAIT:
-                raise VqgError(
-                    f"Cannot download {httpx.URL(archive.url).copy_with(userinfo=b'')}: {failure.detail}. "
-                    "What came so far is kept. Check the network and run again, or name a mirror in the fetch settings."
-                )
-            time.sleep(failure.wait(attempt))
+        partial = self._partial(archive)
+        retrying = Retrying(
+            retry=retry_if_exception(lambda error: isinstance(error, Failure) and error.may_pass_within(MAX_WAIT)),
+            stop=_StopWhenStuck(partial, self.attempts),
+            wait=backoff,
+            reraise=True,
+        )
+        try:
+            retrying(_resume, client, archive, partial)
+        except Failure as failure:
+            message = f"Cannot download {without_password(archive.url)}: {failure.detail}. "
+            if failure.outcome == "passing":
+                message += "What came so far is kept: check the network and run again. "
+            raise VqgError(message + self._other_ways(archive)) from None
         if fault := _fault(partial, archive):
             partial.unlink()
-            raise VqgError(
-                f"{archive.name} {fault}, and was deleted. Run again, or see fetch.checksums if it is a mirror's own."
-            )
+            message = f"{archive.name} {fault}, and was deleted. "
+            if archive.checksum:
+                message += "Run again, or see fetch.checksums if it is a mirror's own. "
+            raise VqgError(message + self._other_ways(archive))
         partial.replace(self.path(archive))
         (digest,) = self.workspace.digests.of([self.path(archive)])
         (self.folder / f"{archive.name}.checked").write_text(f"{archive.checksum} {digest}")
+
+    def _other_ways(self, archive: Archive) -> str:
+        return (
+            f"If the archive has moved, download it yourself and save it as {self.path(archive)}, "
+            f"or name a mirror in {archive.setting}. {archive.way_round}"
+        ).strip()
+
+
+class _StopWhenStuck:
+    """Only tries in a row that got no further count."""
+
+    def __init__(self, partial: Path, attempts: int) -> None:
+        self.partial, self.attempts = partial, attempts
+        self.furthest = _bytes_in(partial)
+        self.stuck = 0
+
+    def __call__(self, state: RetryCallState) -> bool:
+        reached = _bytes_in(self.partial)
+        self.stuck = 0 if reached > self.furthest else self.stuck + 1
+        self.furthest = max(self.furthest, reached)
+        return self.stuck >= self.attempts
 
 
 def _bytes_in(path: Path) -> int:
@@ -108,11 +130,18 @@ def _bytes_in(path: Path) -> int:
 def _size(client: httpx.Client, archive: Archive) -> int:
     try:
         return int(client.head(archive.url).raise_for_status().headers["Content-Length"])
-    except (httpx.HTTPError, KeyError, ValueError):
+    except (*NETWORK_ERRORS, KeyError, ValueError):
         return archive.size
 
 
 def _resume(client: httpx.Client, archive: Archive, partial: Path) -> None:
+    try:
+        _append(client, archive, partial)
+    except NETWORK_ERRORS as error:
+        raise Failure("passing", str(error) or type(error).__name__) from None
+
+
+def _append(client: httpx.Client, archive: Archive, partial: Path) -> None:
     start = _bytes_in(partial)
     with client.stream("GET", archive.url, headers={"Range": f"bytes={start}-"} if start else {}) as response:
         if response.status_code == 416:  # Nothing is left to send.

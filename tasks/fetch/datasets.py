@@ -1,19 +1,21 @@
 """Downloads VQG, VQA and COCO."""
 
 import zipfile
+from dataclasses import replace
 from urllib.parse import quote
 
 from vqg.storage.files import locked
 from vqg.storage.parquet import Row
 from vqg.tasks.fetch.archives import Archive, Archives, unpack
-from vqg.tasks.fetch.photographs import Link, PhotographFetcher
+from vqg.tasks.fetch.links import Link
+from vqg.tasks.fetch.photographs import PhotographFetcher
 from vqg.tasks.fetch.step import FetchSettings
 from vqg.tasks.merge.records import Record, first_by_hash
 from vqg.tasks.merge.sources import DataSettings
 from vqg.tasks.readers.release import is_listing, read_release, scan
 from vqg.tasks.step import Job
 
-PHOTOGRAPH_BYTES = {"coco": 170_000, "flickr": 1_500_000, "bing": 300_000}  # Guesses, for the disk check.
+PHOTOGRAPH_BYTES = {"coco": 170_000, "flickr": 200_000, "bing": 300_000}  # Guesses, for the disk check.
 VQG = "Visual_Question_Generation_dataset_1.0.zip"
 VQA = {
     1: {
@@ -34,33 +36,45 @@ PICTURES = {
 
 def fetch_datasets(job: Job, settings: FetchSettings, data: DataSettings, fetcher: PhotographFetcher) -> list[Row]:
     """Put the question and caption files in `job.out`, and return the ledger of the photographs."""
-
-    def archive(mirror: str, path: str, size: int, checksum: str | None) -> Archive:
-        return Archive(f"{mirror.rstrip('/')}/{path}", size, settings.checksums.get(path.rpartition("/")[2], checksum))
-
-    listings = {
-        archive(settings.vqg_mirror, VQG, 10_000_000, None): "vqg",
-        archive(settings.coco_mirror, *CAPTIONS): "coco",
-    }
-    for version in sorted(set(settings.vqa_versions)):
-        listings |= {
-            archive(settings.vqa_mirror, name, 30_000_000, digest): "vqa" for name, digest in VQA[version].items()
-        }
-    zips = {} if data.max_images else {part: archive(settings.coco_mirror, *where) for part, where in PICTURES.items()}
+    listings = _listings(settings)
+    zips = {}
+    if not data.max_images:
+        zips = {part: _archive(settings, "coco", *where) for part, where in PICTURES.items()}
 
     with locked(job.workspace.locks / "downloads", "the downloads"):
         archives = Archives(job.workspace, settings.attempts)
         archives.fetch([*listings, *zips.values()])
         for listing, folder in listings.items():
             unpack(archives.path(listing), is_listing, job.out / "release" / folder)
-        records = {record.image_id: record for record in read_release(scan(job.out / "release")[0], 0, 0)}
+        files, _ = scan(job.out / "release")
+        records = {record.image_id: record for record in read_release(files, val_share=0, test_share=0)}
         chosen = [records[image_id] for image_id in sorted(first_by_hash(set(records), data.max_images))]
         rows = []
         for part, zipped in zips.items():
             rows += _inside(archives, zipped, [one for one in chosen if _is_coco(one) and one.url.startswith(part)])
         links = [_link(record, settings) for record in chosen if not (zips and _is_coco(record))]
-        archives.fetch([], sum(PHOTOGRAPH_BYTES[link.image_id.partition("/")[0]] for link in fetcher.known(links)[1]))
+        _, wanted = fetcher.known(links)
+        archives.fetch([], sum(PHOTOGRAPH_BYTES[link.image_id.partition("/")[0]] for link in wanted))
         return rows + fetcher.fetch(links)
+
+
+def _archive(settings: FetchSettings, dataset: str, path: str, size: int, checksum: str | None) -> Archive:
+    mirror = getattr(settings, f"{dataset}_mirror").rstrip("/")
+    checksum = settings.checksums.get(path.rpartition("/")[2], checksum)
+    return Archive(f"{mirror}/{path}", size, checksum, f"fetch.{dataset}_mirror")
+
+
+def _listings(settings: FetchSettings) -> dict[Archive, str]:
+    """The archives of questions and captions, each with the folder that it unpacks into."""
+    listings = {}
+    if settings.vqg:
+        archive = _archive(settings, "vqg", VQG, 10_000_000, None)
+        listings[replace(archive, way_round="To go on with VQA alone, add fetch.vqg=false.")] = "vqg"
+    listings[_archive(settings, "coco", *CAPTIONS)] = "coco"
+    for version in sorted(set(settings.vqa_versions)):
+        for name, checksum in VQA[version].items():
+            listings[_archive(settings, "vqa", name, 30_000_000, checksum)] = "vqa"
+    return listings
 
 
 def _is_coco(record: Record) -> bool:
@@ -86,9 +100,7 @@ def _link(record: Record, settings: FetchSettings) -> Link:
         return Link(record.image_id, f"{settings.coco_mirror.rstrip('/')}/{record.url}", settings.coco_mirror)
     source, _, key = record.image_id.partition("/")
     if settings.web_mirror:
-        return Link(
-            record.image_id,
-            f"{settings.web_mirror.rstrip('/')}/{source}/{quote(key, safe='')}.jpg",
-            settings.web_mirror,
-        )
-    return Link(record.image_id, record.url, settings.vqg_mirror, scattered=source == "bing")
+        folder = f"{settings.web_mirror.rstrip('/')}/{source}"
+        url = f"{folder}/{quote(key, safe='')}.jpg"
+        return Link(record.image_id, url, settings.web_mirror, optional=True, paced_as=folder)
+    return Link(record.image_id, record.url, settings.vqg_mirror, optional=True)

@@ -1,13 +1,23 @@
 """What archives and photographs have in common: how a failure is told apart, and how long to wait after one."""
 
+import re
+import ssl
 import time
 from email.utils import parsedate_to_datetime
+from importlib.metadata import version
+from typing import Any, TypeVar
 
 import httpx
+from tenacity import RetryCallState, wait_exponential
 
-# Unencoded, so that sizes and byte ranges mean what they say.
-HEADERS = {"User-Agent": "vqg (visual question generation)", "Accept-Encoding": "identity"}
+from vqg_models.errors import VqgError
+
 FIRST_BACKOFF = 0.5
+THROTTLED = "HTTP 429"
+# httpx lets a TLS fault in the middle of a read through as it is.
+NETWORK_ERRORS = (httpx.HTTPError, ssl.SSLError)
+
+Client = TypeVar("Client", httpx.Client, httpx.AsyncClient)
 
 
 class Failure(Exception):
@@ -17,8 +27,34 @@ class Failure(Exception):
         super().__init__(detail)
         self.outcome, self.detail, self.retry_after = outcome, detail, retry_after
 
-    def wait(self, attempt: int) -> float:
-        return max(self.retry_after, FIRST_BACKOFF * 2.0**attempt)
+    def may_pass_within(self, seconds: float) -> bool:
+        return self.outcome == "passing" and self.retry_after <= seconds
+
+
+def backoff(state: RetryCallState) -> float:
+    """Twice as long after each try, and no less than the host asked for."""
+    failure = state.outcome.exception() if state.outcome else None
+    asked = failure.retry_after if isinstance(failure, Failure) else 0.0
+    return max(asked, wait_exponential(multiplier=FIRST_BACKOFF, max=30)(state))
+
+
+def client(kind: type[Client], contact: str | None = None, **options: Any) -> Client:
+    about = "visual question generation"
+    if contact:
+        about += f"; {contact}"
+    # Unencoded, so that sizes and byte ranges mean what they say.
+    headers = {"User-Agent": f"vqg/{version('vqg')} ({about})", "Accept-Encoding": "identity"}
+    try:
+        return kind(headers=headers, **options)
+    except (ValueError, httpx.InvalidURL):
+        raise VqgError(
+            "The proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY cannot be used. "
+            "Its address must start with http://, https://, socks5:// or socks5h://."
+        ) from None
+
+
+def without_password(url: str) -> str:
+    return re.sub(r"//[^/]*@", "//", url)
 
 
 def check_status(response: httpx.Response) -> None:

@@ -3,63 +3,67 @@
 import asyncio
 import hashlib
 import json
-import logging
-import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
 
 import httpx
 
 from vqg.storage.digests import digest_value
 from vqg.storage.files import replacing
 from vqg.storage.memo import Memo
-from vqg.storage.parquet import Row, write_rows
+from vqg.storage.parquet import Row
 from vqg.storage.workspace import Workspace
-from vqg.tasks.fetch.http import HEADERS, Failure
+from vqg.tasks.fetch import http
+from vqg.tasks.fetch.http import THROTTLED, Failure, without_password
+from vqg.tasks.fetch.links import FLICKR, Link
 from vqg.tasks.fetch.step import FetchSettings
 from vqg.tasks.fetch.web import Web
 from vqg.tasks.merge.library import Library
 from vqg.tasks.progress import progress
 from vqg_models.errors import VqgError
 
-log = logging.getLogger(__name__)
-
-LEDGER = {"image_id": str, "url": str, "outcome": str, "detail": str, "location": str, "sha256": str}
 MANY = 10  # Links enough to judge a host, or a network, by.
 PLACEHOLDER_COPIES = 5
 GIVE_UP_AFTER_RUNS = 3
+CONNECT_SECONDS = 15
+# After this many failures in a row, a site is left alone for the run. It would otherwise take hours to say so.
+MAX_FAILURES, MAX_THROTTLED = 30, 6
+
+Outcomes = dict[str, Row]  # By URL.
 
 
-@dataclass(frozen=True)
-class Link:
-    image_id: str
-    url: str
-    origin: str  # Where the link was learned: its own address, if the user gave it.
-    scattered: bool = False  # From a web search, where whole hosts are expected to be gone.
+class Queue:
+    """One site's links, each with the address to ask for."""
+
+    def __init__(self) -> None:
+        self.waiting: deque[tuple[Link, str]] = deque()
+        self.failures: list[str] = []  # The passing ones since the last clear answer.
+
+    def note(self, outcome: Row) -> None:
+        if outcome["outcome"] == "passing":
+            self.failures.append(outcome["detail"])
+        else:
+            self.failures.clear()
 
     @property
-    def host(self) -> str:
-        return self.url.partition("//")[2].partition("/")[0].rpartition("@")[2].lower()
+    def is_given_up(self) -> bool:
+        return len(self.failures) >= MAX_FAILURES or self.failures.count(THROTTLED) >= MAX_THROTTLED
 
 
 class PhotographFetcher:
-    def __init__(self, workspace: Workspace, settings: FetchSettings, forced: bool = False) -> None:
+    def __init__(self, workspace: Workspace, settings: FetchSettings, *, forced: bool = False) -> None:
         self.workspace, self.settings, self.forced = workspace, settings, forced
         self.journal = Memo(workspace.downloads / "outcomes.sqlite")
 
-    def _key(self, url: str) -> str:
-        return digest_value(url)
-
     def _rules(self) -> list[object]:
-        return [self.settings.max_megabytes, self.settings.private_addresses]
+        """The settings under which a link was found dead or refused. With others, it is asked for again."""
+        return [self.settings.max_megabytes, self.settings.private_addresses, self.settings.contact is not None]
 
-    def known(self, links: Sequence[Link]) -> tuple[dict[str, Row], list[Link]]:
-        """Earlier outcomes by URL, and the links still to ask for."""
-        stored = self.journal.get(self._key(link.url) for link in links)
-        outcomes = {link.url: json.loads(stored[key]) for link in links if (key := self._key(link.url)) in stored}
+    def known(self, links: Sequence[Link]) -> tuple[Outcomes, list[Link]]:
+        """Earlier outcomes, and the links still to ask for, with the least tried first."""
+        keys = {link.url: digest_value(link.url) for link in links}
+        stored = self.journal.get(keys.values())
+        outcomes = {url: json.loads(stored[key]) for url, key in keys.items() if key in stored}
         held = [outcome["location"] for outcome in outcomes.values() if outcome["outcome"] == "ok"]
         digests = Library(self.workspace, None).digests(held)
 
@@ -68,61 +72,83 @@ class PhotographFetcher:
                 return bool(digests[outcome["location"]] == outcome["sha256"])
             return outcome["outcome"] != "passing" and outcome["rules"] == self._rules() and not self.forced
 
-        return outcomes, list(
-            {link.url: link for link in links if link.url not in outcomes or not settled(outcomes[link.url])}.values()
-        )
+        wanted = {link.url: link for link in links if link.url not in outcomes or not settled(outcomes[link.url])}
+        return outcomes, sorted(wanted.values(), key=lambda link: outcomes.get(link.url, {}).get("tries", 0))
 
     def fetch(self, links: Sequence[Link]) -> list[Row]:
         """The ledger's row for each link."""
         earlier, wanted = self.known(links)
         fresh = self._ask(wanted)
         outcomes = earlier | fresh
-        self._refuse_an_outage(links, outcomes, fresh)
-        # Failures are recorded only now that they are known not to be the network's.
-        failures = {link: fresh[link.url] for link in wanted if fresh[link.url]["outcome"] != "ok"}
-        for link, failure in failures.items():
-            failure |= {"rules": self._rules(), "runs": earlier.get(link.url, {}).get("runs", 0) + 1}
-            if failure["outcome"] == "passing" and link.scattered and failure["runs"] >= GIVE_UP_AFTER_RUNS:
+        self._refuse_an_outage([link for link in links if not link.optional], outcomes)
+        failed = [link for link in wanted if fresh[link.url]["outcome"] != "ok"]
+        suspect = len(failed) >= MANY and len(failed) > self.settings.max_failed_share * len(wanted)
+        if suspect and not self._network_works(links, outcomes):
+            required = [fresh[link.url]["detail"] for link in failed if not link.optional]
+            if len(required) > self.settings.max_failed_share * sum(not link.optional for link in wanted):
+                raise _outage(f"{len(failed)} downloads failed, and none works now", required)
+            for link in failed:
+                fresh[link.url]["outcome"] = "passing"
+        else:
+            self._record(failed, fresh, earlier)
+        return _ledger_rows(links, outcomes)
+
+    def _record(self, failed: list[Link], fresh: Outcomes, earlier: Outcomes) -> None:
+        """Failures are kept only once they are known not to be the network's."""
+        for link in failed:
+            failure, before = fresh[link.url], earlier.get(link.url, {})
+            tries, runs = before.get("tries", 0), before.get("runs", 0)
+            if failure.pop("was_asked", True):
+                tries += 1
+                if failure["detail"] != THROTTLED:  # A host that limits us says nothing about the link.
+                    runs += 1
+            failure |= {"rules": self._rules(), "tries": tries, "runs": runs}
+            if failure["outcome"] == "passing" and link.optional and runs >= GIVE_UP_AFTER_RUNS:
                 failure["outcome"] = "dead"
-        self.journal.put({self._key(link.url): json.dumps(failure) for link, failure in failures.items()})
-        copies = Counter(outcome.get("sha256") for outcome in outcomes.values() if outcome["outcome"] == "ok")
-        placeholder = {"outcome": "refused", "detail": "a placeholder: the same picture came from many addresses"}
-        return [
-            {"image_id": link.image_id, "url": re.sub(r"//[^/]*@", "//", link.url)}
-            | (placeholder if copies[outcomes[link.url].get("sha256")] >= PLACEHOLDER_COPIES else outcomes[link.url])
-            for link in links
-        ]
+        self.journal.put({digest_value(link.url): json.dumps(fresh[link.url]) for link in failed})
 
-    def _ask(self, links: Sequence[Link]) -> dict[str, Row]:
-        outcomes: dict[str, Row] = {}
-        by_host: dict[str, list[Link]] = {}
+    def _ask(self, links: Sequence[Link]) -> Outcomes:
+        queues: dict[str, Queue] = {}
         for link in links:
-            by_host.setdefault(link.host, []).append(link)
+            queues.setdefault(link.site, Queue()).waiting.append((link, link.first_choice))
+        outcomes: Outcomes = {}
 
-        async def lane(web: Web, queue: Iterator[Link], streak: list[int]) -> None:
-            for link in queue:
-                try:
-                    if streak[0] >= 5 * MANY:  # A host that is down would otherwise take hours to say so.
-                        raise Failure("passing", "its host stopped answering")
-                    content = await web.picture(link.url, link.origin)
-                    outcomes[link.url] = await asyncio.to_thread(self._keep, link, content)
-                except Failure as failure:
-                    outcomes[link.url] = {"outcome": failure.outcome, "detail": failure.detail}
-                streak[0] = streak[0] + 1 if outcomes[link.url]["outcome"] == "passing" else 0
-                advance(1)
-
-        async def everything() -> None:
+        async def everything(advance: Callable[[int], None]) -> None:
             limits = httpx.Limits(max_connections=None, max_keepalive_connections=self.settings.connections)
-            async with httpx.AsyncClient(headers=HEADERS, timeout=self.settings.deadline, limits=limits) as client:
-                web, queues = Web(client, self.settings), [(iter(group), [0]) for group in by_host.values()]
-                await asyncio.gather(*(lane(web, *queue) for queue in queues for _ in range(self.settings.per_host)))
+            timeout = httpx.Timeout(self.settings.deadline, connect=CONNECT_SECONDS)
+            async with http.client(httpx.AsyncClient, self.settings.contact, timeout=timeout, limits=limits) as client:
+                web = Web(client, self.settings)
+                lanes = [queue for queue in queues.values() for _ in range(self.settings.per_host)]
+                await asyncio.gather(*(self._drain(web, queue, outcomes, advance) for queue in lanes))
 
         with progress("Downloading photographs", len(links)) as advance:
-            asyncio.run(everything())
+            asyncio.run(everything(advance))
         return outcomes
 
+    async def _drain(self, web: Web, queue: Queue, outcomes: Outcomes, advance: Callable[[int], None]) -> None:
+        while queue.waiting:
+            link, url = queue.waiting.popleft()
+            if queue.is_given_up:
+                outcome = {"outcome": "passing", "detail": queue.failures[-1], "was_asked": False}
+            else:
+                outcome = await self._outcome(web, link, url)
+                queue.note(outcome)
+            if url != link.url and outcome["outcome"] in ("dead", "refused"):
+                # An original may have a secret of its own. It goes last, where its limit costs the others nothing.
+                queue.waiting.append((link, link.url))
+            else:
+                outcomes[link.url] = outcome
+                advance(1)
+
+    async def _outcome(self, web: Web, link: Link, url: str) -> Row:
+        try:
+            content = await web.picture(link, url)
+        except Failure as failure:
+            return {"outcome": failure.outcome, "detail": failure.detail}
+        return await asyncio.to_thread(self._keep, link, content)
+
     def _keep(self, link: Link, content: bytes) -> Row:
-        key = self._key(link.url)  # The name comes from a hash, never from an id or an address.
+        key = digest_value(link.url)  # The name comes from a hash, never from an id or an address.
         path = self.workspace.downloads / "photographs" / key[:2] / key[2:32]
         with replacing(path) as scratch:
             scratch.write_bytes(content)
@@ -131,34 +157,38 @@ class PhotographFetcher:
         self.journal.put({key: json.dumps(outcome)})
         return outcome
 
-    def _refuse_an_outage(self, links: Sequence[Link], outcomes: dict[str, Row], fresh: dict[str, Row]) -> None:
-        most = self.settings.max_failed_share
+    def _refuse_an_outage(self, required: Sequence[Link], outcomes: Outcomes) -> None:
         groups: dict[str, list[Row]] = {}
-        for link in (link for link in links if not link.scattered):
-            for name in (link.host, "all hosts"):
+        for link in required:
+            for name in (link.site, "all hosts"):
                 groups.setdefault(name, []).append(outcomes[link.url])
         for name, group in groups.items():
             passing = [outcome["detail"] for outcome in group if outcome["outcome"] == "passing"]
-            if len(passing) > most * len(group) and (len(group) >= MANY or name == "all hosts"):
+            is_telling = len(group) >= MANY or name == "all hosts"
+            if is_telling and len(passing) > self.settings.max_failed_share * len(group):
                 raise _outage(f"{len(passing)} of {len(group)} downloads from {name} failed", passing)
-        failed = [outcome["detail"] for outcome in fresh.values() if outcome["outcome"] != "ok"]
-        if len(failed) >= MANY and len(failed) > most * len(fresh):
-            # Dead links, or a network that answers for everyone? Pictures that came before would come again.
-            working = list({link.host: link for link in links if outcomes[link.url]["outcome"] == "ok"}.values())[:3]
-            if not any(outcome["outcome"] == "ok" for outcome in self._ask(working).values()):
-                raise _outage(f"{len(failed)} downloads failed, and none works now", failed)
+
+    def _network_works(self, links: Sequence[Link], outcomes: Outcomes) -> bool:
+        """Dead links, or a network that answers for everyone? Pictures that came before would come again."""
+        came = {link.site: link for link in links if outcomes[link.url]["outcome"] == "ok"}
+        witnesses = sorted(came.values(), key=lambda link: (link.optional, link.site == FLICKR))[:3]
+        return any(outcome["outcome"] == "ok" for outcome in self._ask(witnesses).values())
+
+
+def _ledger_rows(links: Sequence[Link], outcomes: Outcomes) -> list[Row]:
+    copies = Counter(outcome["sha256"] for outcome in outcomes.values() if outcome["outcome"] == "ok")
+    rows = []
+    for link in links:
+        outcome = outcomes[link.url]
+        if copies[outcome.get("sha256")] >= PLACEHOLDER_COPIES:
+            outcome = {"outcome": "refused", "detail": "a placeholder: the same picture came from many addresses"}
+        rows.append({"image_id": link.image_id, "url": without_password(link.url)} | outcome)
+    return rows
 
 
 def _outage(what: str, details: list[str]) -> VqgError:
+    ((commonest, _),) = Counter(details).most_common(1)
     return VqgError(
-        f"{what} (mostly: {Counter(details).most_common(1)[0][0]}). That looks like an outage, so none was recorded as "
+        f"{what} (mostly: {commonest}). That looks like an outage, so none was recorded as "
         "dead, and what did come is kept. Run again later, or raise fetch.max_failed_share to go on without them."
     )
-
-
-def write_ledger(path: Path, rows: list[Row]) -> dict[str, Any]:
-    write_rows(path, LEDGER, rows)
-    outcomes = Counter(row["outcome"] for row in rows)
-    level = logging.INFO if set(outcomes) <= {"ok"} else logging.WARNING
-    log.log(level, "fetch: %s", ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common()))
-    return {"outcomes": dict(outcomes), "to_retry": outcomes["passing"]}

@@ -102,14 +102,17 @@ def write_release(root: Path, count: int) -> None:
     paths: dict[Scene, Path] = {}
 
     def add(scene: Scene, source: str, split: str | None) -> Path:
-        (vqg[source, split] if split else vqa).append(scene)
+        listing = vqg[source, split] if split else vqa
+        listing.append(scene)
         name = f"train2014/COCO_train2014_{scene.number:012d}" if source == "coco" else _id(source, scene)
         paths[scene] = root / source / f"{name}.jpg"
         return paths[scene]
 
     for number in range(1, count + 1):
         source = {18: "flickr", 19: "bing"}.get(number % 20, "coco")
-        split = None if number % 20 < 12 else ("train", "val", "train", "test")[number // 20 % 4]
+        split = None
+        if number % 20 >= 12:
+            split = ("train", "val", "train", "test")[number // 20 % 4]
         Scene.numbered(number).draw().save(add(Scene.numbered(number), source, split), quality=90)
 
     # One plant for each of merge's checks: id, URL, bytes, perceptual hash, a missing file and a damaged one.
@@ -125,9 +128,7 @@ def write_release(root: Path, count: int) -> None:
 
     for (source, split), scenes in vqg.items():
         with (root / "vqg" / f"{source}_{split}_all.csv").open("w", newline="", encoding="utf-8") as file:
-            columns = ["image_id", "image_url", *["query_term"] * (source == "bing"), "questions"]
-            columns += ["captions"] * (source == "bing") + ["ratings"] * (split == "test")
-            writer = csv.DictWriter(file, columns, extrasaction="ignore")
+            writer = csv.DictWriter(file, _columns(source, split), extrasaction="ignore")
             writer.writeheader()
             for scene in scenes:
                 row = {"image_id": _id(source, scene), "image_url": urls.get(scene, _url(source, scene))}
@@ -143,6 +144,15 @@ def write_release(root: Path, count: int) -> None:
     info = {"info": {"description": "Synthetic scenes"}}
     (root / "vqa/OpenEnded_mscoco_train2014_questions.json").write_text(json.dumps(info | {"questions": questions}))
     (root / "coco/annotations/captions_train2014.json").write_text(json.dumps(info | {"annotations": captions}))
+
+
+def _columns(source: str, split: str) -> list[str]:
+    columns = ["image_id", "image_url", "questions"]
+    if source == "bing":
+        columns = ["image_id", "image_url", "query_term", "questions", "captions"]
+    if split == "test":
+        columns.append("ratings")
+    return columns
 
 
 def _id(source: str, scene: Scene) -> str:

@@ -1,5 +1,6 @@
 """The fetch stage: downloads, or the demo's drawings."""
 
+import time
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -9,7 +10,7 @@ from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg.tasks.merge.records import first_by_hash
 from vqg.tasks.merge.sources import DataSettings
-from vqg.tasks.readers.own import read_own
+from vqg.tasks.readers.columnar import Embedded
 from vqg.tasks.step import Found, Job, Settings, Step
 
 LEDGER = "ledger.parquet"
@@ -26,35 +27,46 @@ class FetchSettings(Settings):
     """The address under which COCO's `zips/`, `annotations/`, `train2014/` and `val2014/` lie."""
     web_mirror: str | None = Field(None, pattern=_URL)
     """Fetch Flickr's and Bing's photographs from `flickr/ID.jpg` and `bing/ID.jpg` under this address."""
+    vqg: bool = True
+    """Whether to download VQG. Without it, a run has VQA alone."""
     vqa_versions: list[Annotated[int, Field(ge=1, le=2)]] = Field([1])
     """Which of VQA v1 and v2 to download. The papers use v1."""
     checksums: dict[str, str] = Field({})
     """MD5 or SHA-256 by archive name, in place of the published one, for a mirror whose archives differ."""
     per_host: int = Field(4, ge=1, le=64)
     """Requests at a time to one host."""
+    flickr_per_second: float = Field(2, ge=0.1, le=100)
+    """Requests a second to Flickr, whose hosts count as one."""
+    contact: str | None = Field(None, pattern=r"^[!-~]([ -~]{0,200}[!-~])?$")
+    """Your e-mail or web address, sent to the photographs' hosts in the User-Agent. Wikimedia asks for one."""
     connections: int = Field(32, ge=1, le=256)
     """Requests at a time in all."""
     attempts: int = Field(3, ge=1, le=10)
     """Tries for each file in one run, while its failure looks passing."""
+    retry_hours: float = Field(12, ge=0)
+    """Hours after which a run asks again for photographs whose failure may pass. With 0, every run does."""
     deadline: float = Field(60, gt=0)
     """Seconds for one photograph, all tries together."""
     max_megabytes: float = Field(50, gt=0, le=256)
     """The largest photograph to accept."""
     max_failed_share: float = Field(0.2, ge=0, le=1)
-    """A larger share of passing failures, overall or from one large host, is an outage and stops the run."""
+    """A larger share of passing failures, among COCO's links or your own, is an outage and stops the run."""
     private_addresses: bool = False
     """Whether VQG's links, or a redirect from a public host, may lead to a private or loopback address."""
 
 
 def fetch_step(settings: FetchSettings, data: DataSettings) -> Step | None:
     if data.path is None:
-        return DrawScenes(data.scenes) if data.scenes else Fetch(settings, data, None)
-    if data.path.is_file():
-        table = read_own(data.path)
-        urls = {record.url for record in table.records if record.url}
-        if urls and not table.problems:  # With problems, merge reports them before anything is downloaded.
-            return Fetch(settings, data, sorted(urls & first_by_hash(urls | table.files.keys(), data.max_images)))
-    return None
+        return DrawScenes(data.scenes) if data.scenes else FetchDatasets(settings, data)
+    table = data.own_table()
+    if table is None:
+        return None
+    urls = {record.url for record in table.records if record.url}
+    if not (urls or table.embedded) or table.problems:  # Merge reports those, before anything is downloaded.
+        return None
+    chosen = first_by_hash(urls | table.files.keys() | table.embedded.keys(), data.max_images)
+    embedded = {image_id: picture for image_id, picture in table.embedded.items() if image_id in chosen}
+    return FetchOwn(settings, data, sorted(urls & chosen), embedded)
 
 
 class DrawScenes(Step):
@@ -72,44 +84,77 @@ class DrawScenes(Step):
 
 
 class Fetch(Step):
-    """The public datasets, or with `urls` the photographs that a user's table links to."""
+    """Brings photographs into the workspace, and lists each one's outcome in a ledger."""
 
     stage = "fetch"
+    version = 2
 
-    def __init__(self, settings: FetchSettings, data: DataSettings, urls: list[str] | None) -> None:
-        values: dict[str, Any] = {
+    def __init__(self, name: str, settings: FetchSettings, data: DataSettings, values: dict[str, Any]) -> None:
+        rules = {
             "fetch.max_megabytes": settings.max_megabytes,
             "fetch.private_addresses": settings.private_addresses,
+            "fetch.contact": settings.contact is not None,
         }
-        if urls is None:
-            values |= {"fetch.vqa_versions": sorted(set(settings.vqa_versions)), "fetch.checksums": settings.checksums}
-            values |= {"fetch.web_mirror": digest_value(settings.web_mirror)[:8], "data.max_images": data.max_images}
-        super().__init__("fetch" if urls is None else "linked photographs", values)
-        self.fetch, self.data, self.urls = settings, data, urls
-
-    def inputs(self, workspace: Workspace, found: Found) -> dict[str, str]:
-        return {} if self.urls is None else {"addresses": digest_value(self.urls)}
+        super().__init__(name, rules | values)
+        self.fetch, self.data = settings, data
+        self.retries = True  # Off in a run that may not fetch, which then takes the photographs that there are.
 
     def expired(self, workspace: Workspace, artifact: Artifact) -> str | None:
         from vqg.storage.parquet import read_rows
 
-        if artifact.facts["to_retry"]:
-            return f"{artifact.facts['to_retry']} downloads failed in a way that may pass"
+        is_due = time.time() - artifact.created >= 3600 * self.fetch.retry_hours
+        if artifact.facts["to_retry"] and self.retries and is_due:
+            return f"{artifact.facts['to_retry']} downloads failed in a way that may pass, and are due another try"
         rows = read_rows(artifact / LEDGER, ["location", "sha256"], outcome="ok")
-        files = {row["location"].partition("!")[0]: row["sha256"] for row in rows}
-        if lost := sum(
-            digest != files[file] for file, digest in self.data.library(workspace).digests(list(files)).items()
-        ):
+        expected = {row["location"].partition("!")[0]: row["sha256"] for row in rows}
+        actual = self.data.library(workspace).digests(list(expected))
+        lost = sum(actual[file] != digest for file, digest in expected.items())
+        if lost:
             return f"{lost} downloads are missing or damaged"
         return None
 
+
+class FetchDatasets(Fetch):
+    def __init__(self, settings: FetchSettings, data: DataSettings) -> None:
+        values = {
+            "fetch.vqg": settings.vqg,
+            "fetch.vqa_versions": sorted(set(settings.vqa_versions)),
+            "fetch.checksums": settings.checksums,
+            "fetch.web_mirror": digest_value(settings.web_mirror)[:8],
+            "data.max_images": data.max_images,
+        }
+        super().__init__("fetch", settings, data, values)
+
     def build(self, job: Job) -> dict[str, Any]:
         from vqg.tasks.fetch.datasets import fetch_datasets
-        from vqg.tasks.fetch.photographs import Link, PhotographFetcher, write_ledger
+        from vqg.tasks.fetch.ledger import write_ledger
+        from vqg.tasks.fetch.photographs import PhotographFetcher
 
-        fetcher = PhotographFetcher(job.workspace, self.fetch, job.forced)
-        if self.urls is None:
-            rows = fetch_datasets(job, self.fetch, self.data, fetcher)
-        else:
-            rows = fetcher.fetch([Link(url, url, url) for url in self.urls])
-        return write_ledger(job.out / LEDGER, rows)
+        fetcher = PhotographFetcher(job.workspace, self.fetch, forced=job.forced)
+        return write_ledger(job.out / LEDGER, fetch_datasets(job, self.fetch, self.data, fetcher), self.fetch)
+
+
+class FetchOwn(Fetch):
+    """The photographs that a user's table links to, or holds in its cells."""
+
+    def __init__(
+        self, settings: FetchSettings, data: DataSettings, urls: list[str], embedded: dict[str, Embedded]
+    ) -> None:
+        super().__init__("linked photographs" if urls else "embedded photographs", settings, data, {})
+        self.urls, self.embedded = urls, embedded
+
+    def inputs(self, workspace: Workspace, found: Found) -> dict[str, str]:
+        contents = {image_id: picture.sha256 for image_id, picture in self.embedded.items()}
+        return {"addresses": digest_value(self.urls), "embedded pictures": digest_value(contents)}
+
+    def build(self, job: Job) -> dict[str, Any]:
+        from vqg.tasks.fetch.embedded import unpack_pictures
+        from vqg.tasks.fetch.ledger import write_ledger
+        from vqg.tasks.fetch.links import Link
+        from vqg.tasks.fetch.photographs import PhotographFetcher
+
+        rows = unpack_pictures(job.workspace, self.embedded)
+        if self.urls:
+            fetcher = PhotographFetcher(job.workspace, self.fetch, forced=job.forced)
+            rows += fetcher.fetch([Link(url, url, origin=url) for url in self.urls])
+        return write_ledger(job.out / LEDGER, rows, self.fetch)
