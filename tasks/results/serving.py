@@ -1,7 +1,7 @@
 """The MLflow pyfunc. This file is copied into each logged model, and run there."""
 
 import base64
-import binascii
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,9 @@ import mlflow
 from pandas import DataFrame
 
 from vqg_models.errors import VqgError
+
+NOT_BASE64 = "not a picture: send the file's bytes as base64, or as a data: address"
+_DATA_ADDRESS = re.compile(r"^\s*data:[^,]{0,200};base64,", re.I)
 
 
 class QuestionModel(mlflow.pyfunc.PythonModel):
@@ -21,18 +24,28 @@ class QuestionModel(mlflow.pyfunc.PythonModel):
 
     def predict(self, context: Any, model_input: DataFrame, params: dict[str, Any] | None = None) -> Any:
         options = {name: value for name, value in (params or {}).items() if value not in ("", -1)}
+        files = list(map(_file, model_input["image"]))
         try:
-            answers = self.questioner.ask(map(_file, model_input["image"]), **options)
+            answers = iter(self.questioner.ask([file for file in files if file is not None], **options))
         except VqgError as error:
             raise mlflow.exceptions.MlflowException.invalid_parameter_value(str(error)) from None
-        return [{"questions": answer.get("questions", []), "error": answer.get("error", "")} for answer in answers]
+        rows = []
+        for file in files:
+            answer = {"error": NOT_BASE64} if file is None else next(answers)
+            rows.append({"questions": answer.get("questions", []), "error": answer.get("error", "")})
+        return rows
 
 
-def _file(text: str) -> bytes:
+def _file(entry: object) -> bytes | None:
+    """The bytes of base64 in either alphabet, bare or in a data: address. None for anything else."""
+    if not isinstance(entry, str):
+        return None
+    text = "".join(_DATA_ADDRESS.sub("", entry).split()).rstrip("=")
+    padding = "=" * (-len(text) % 4)
     try:
-        return base64.b64decode(text)
-    except (binascii.Error, ValueError):
-        return b"not base64"
+        return base64.b64decode(text + padding, altchars=b"-_", validate=True)
+    except ValueError:
+        return None
 
 
 mlflow.models.set_model(QuestionModel())
