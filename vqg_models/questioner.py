@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import repeat, tee
 from pathlib import Path
-from typing import NotRequired, TypedDict
+from typing import BinaryIO, NotRequired, TypedDict, cast
 
 import numpy as np
 from PIL import Image
@@ -20,10 +20,10 @@ from vqg_models.streams import chunks
 from vqg_models.text import MAX_CHARACTERS, tokenize
 from vqg_models.vision.encoder import Encoder, Features, runnable, shared_graph_folder
 from vqg_models.vision.folders import pictures_in
-from vqg_models.vision.pictures import PictureError, decode, read_file
+from vqg_models.vision.pictures import PictureError, read_open_file
 from vqg_models.vision.spec import EncoderSpec
 
-Picture = str | os.PathLike[str] | Image.Image | bytes
+Picture = str | os.PathLike[str] | Image.Image | bytes | BinaryIO
 BATCH = 32
 MAX_PREFIX_WORDS = 12
 
@@ -102,7 +102,9 @@ class Questioner:
         if caption is not None and len(caption) > MAX_CHARACTERS:
             raise VqgError(f"A caption may have at most {MAX_CHARACTERS:,} characters.")
         pictures, *copies = tee(_expanded(images), 1 + len(self.encoders))
-        encoded = (encoder.encode(copy, _read) for encoder, copy in zip(self.encoders.values(), copies, strict=True))
+        encoded = (
+            encoder.encode(copy, lambda one: one) for encoder, copy in zip(self.encoders.values(), copies, strict=True)
+        )
         for batch in chunks(zip(pictures, zip(*encoded, strict=True), strict=True), BATCH):
             good = [results for _, results in batch if not any(isinstance(one, PictureError) for one in results)]
             captions = list(repeat(tokenize(caption or ""), len(good)))
@@ -128,7 +130,8 @@ class Questioner:
 
 
 def _expanded(images: Picture | Iterable[Picture]) -> Iterator[Path | Image.Image | bytes]:
-    for image in [images] if isinstance(images, str | os.PathLike | Image.Image | bytes) else images:
+    is_one = isinstance(images, str | os.PathLike | Image.Image | bytes) or hasattr(images, "read")
+    for image in cast("Iterable[Picture]", [images] if is_one else images):
         if isinstance(image, str | os.PathLike):
             yield from pictures_in([Path(image)])
         elif isinstance(image, Image.Image):
@@ -137,9 +140,7 @@ def _expanded(images: Picture | Iterable[Picture]) -> Iterator[Path | Image.Imag
             yield image
         elif isinstance(image, bytes):
             yield image
+        elif hasattr(image, "read"):
+            yield read_open_file(image)
         else:
-            raise VqgError(f"A picture must be a path, a PIL image or bytes, not {type(image).__name__}.")
-
-
-def _read(picture: Path | Image.Image | bytes) -> Image.Image:
-    return decode(read_file(picture) if isinstance(picture, Path) else picture)
+            raise VqgError(f"A picture must be a path, a PIL image, bytes or an open file, not {type(image).__name__}.")

@@ -142,7 +142,10 @@ class Extractor:
         import numpy as np
 
         spec, photographs = order
-        results = list(self.encoder(spec).encode(photographs, lambda one: self.library.picture(one[1], one[0])))
+        results = list(self.encoder(spec).encode(photographs, lambda one: self.library.source(one[1], one[0])))
+        for (_, location), result in zip(photographs, results, strict=True):
+            if isinstance(result, VqgError):
+                raise self.library.unreadable(location, result)
         arrays = {name: np.stack([getattr(result, name) for result in results]) for name in self.names}
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise VqgError(f"{spec.backbone} gave features that are not finite. Check its weights and precision.")
