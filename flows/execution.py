@@ -15,6 +15,7 @@ from vqg.storage.ledger import Ledger
 from vqg.storage.runs import Run, all_runs, recorded
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
+from vqg.tasks.fetch.step import Fetch
 from vqg.tasks.results import tracking
 from vqg.tasks.step import Spread, Step
 from vqg_models.errors import VqgError
@@ -30,6 +31,9 @@ class Execution:
         self.config, self.workspace, self.selection, self.dask = config, workspace, selection, dask
         everything = plan(config, workspace)
         self.steps = selection.of(everything)
+        for step in self.steps:
+            if isinstance(step, Fetch):
+                step.retries = selection.may_build(step)
         self.whole = len(self.steps) == len(everything)
         self.done: dict[Step, Artifact] = {}
         self.built: list[str] = []
