@@ -1,7 +1,7 @@
 """The public Python API. Heavy libraries are imported only when it is called."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,9 +31,24 @@ def load(path: PathLike | None = None, model: str | None = None, device: str = "
 
 
 def score(
-    candidates: PathLike, references: PathLike, training: Iterable[PathLike] = (), meteor: bool = True
+    candidates: PathLike,
+    references: PathLike,
+    training: Iterable[PathLike] = (),
+    meteor: bool = True,
+    *,
+    image_column: str | Sequence[str] | None = None,
+    candidate_column: str | Sequence[str] | None = None,
+    reference_column: str | Sequence[str] | None = None,
 ) -> dict[str, Any]:
     """What `vqg score --json` prints. `training` names the files of questions that count as seen."""
     from vqg.tasks.score.files import score_files
 
-    return score_files(Path(candidates), Path(references), [Path(path) for path in training], meteor)
+    return score_files(
+        Path(candidates),
+        Path(references),
+        [Path(path) for path in training],
+        meteor,
+        image_column=image_column,
+        candidate_column=candidate_column,
+        reference_column=reference_column,
+    )

@@ -38,7 +38,7 @@ CANDIDATE = Role(
 REFERENCE = replace(CANDIDATE, patterns=(_GOLD, *_PLAIN, f"target{_OF_TEXT}", _PREDICTED), setting="--reference-column")
 
 
-def read_candidates(path: Path, image_column: str | None = None, columns: Sequence[str] | None = None) -> Table:
+def read_candidates(path: Path, image_column: str | None = None, columns: str | Sequence[str] | None = None) -> Table:
     table = read_table(path, [IMAGE.named(image_column), CANDIDATE.named(columns)])
     predicted = replace(CANDIDATE, patterns=CANDIDATE.patterns[:2])
     if not columns and not predicted.matches(table.header):
@@ -46,7 +46,7 @@ def read_candidates(path: Path, image_column: str | None = None, columns: Sequen
     return table
 
 
-def read_references(path: Path, image_column: str | None = None, columns: Sequence[str] | None = None) -> Table:
+def read_references(path: Path, image_column: str | None = None, columns: str | Sequence[str] | None = None) -> Table:
     return read_table(path, [IMAGE.named(image_column), REFERENCE.named(columns)])
 
 

@@ -44,9 +44,9 @@ def score_files(
     training: list[Path],
     meteor: bool = True,
     *,
-    image_column: Sequence[str] | None = None,
-    candidate_column: Sequence[str] | None = None,
-    reference_column: Sequence[str] | None = None,
+    image_column: str | Sequence[str] | None = None,
+    candidate_column: str | Sequence[str] | None = None,
+    reference_column: str | Sequence[str] | None = None,
 ) -> dict[str, Any]:
     """`image_column` has one header for both files, or the candidates' and then the references'."""
     with_meteor = meteor and has_java()
@@ -57,6 +57,8 @@ def score_files(
 
     if with_meteor:
         ALIGNER.start()
+    if isinstance(image_column, str):
+        image_column = [image_column]
     image_columns: Sequence[str | None] = image_column or [None]
     our_table = read_candidates(candidates, image_columns[0], candidate_column)
     their_table = read_references(references, image_columns[-1], reference_column)

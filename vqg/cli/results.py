@@ -71,12 +71,25 @@ def score(
         list[Path] | None, typer.Option(help="Training questions, for inventiveness. May be repeated.")
     ] = None,
     meteor: Annotated[bool, typer.Option(help="METEOR needs Java, and some seconds to start.")] = True,
+    image_column: Annotated[
+        list[str] | None, typer.Option(help="The images' header in both files. Given twice, in each in turn.")
+    ] = None,
+    candidate_column: Annotated[list[str] | None, typer.Option(help="The candidates' header. May be repeated.")] = None,
+    reference_column: Annotated[list[str] | None, typer.Option(help="The references' header. May be repeated.")] = None,
     json: Json = False,
     workspace: WorkspacePath = None,
     verbose: Verbose = False,
 ) -> None:
     """Score any system's questions as the pipeline scores its own."""
-    scores = api.score(candidates, references, training or (), meteor)
+    scores = api.score(
+        candidates,
+        references,
+        training or (),
+        meteor,
+        image_column=image_column,
+        candidate_column=candidate_column,
+        reference_column=reference_column,
+    )
     if json:
         return print_json(scores)
     for name, (low, high) in scores["intervals"].items():
