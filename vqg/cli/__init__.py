@@ -3,6 +3,7 @@
 import errno
 import logging
 import os
+import platform
 import signal
 import sqlite3
 import sys
@@ -67,6 +68,8 @@ def _explain(error: Exception) -> str:
 
 
 def main() -> None:
+    if platform.system() == "Windows":
+        sys.exit("error: vqg does not run on Windows itself. Run `wsl --install`, and install vqg inside WSL.")
     for name in ("vqg", "vqg_models"):
         logger = logging.getLogger(name)
         logger.addHandler(_Stderr())
