@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import tee
 from pathlib import Path
-from typing import NotRequired, TypedDict
+from typing import BinaryIO, NotRequired, TypedDict, cast
 
 import numpy as np
 from PIL import Image
@@ -23,10 +23,10 @@ from vqg_models.streams import chunks
 from vqg_models.text import MAX_CHARACTERS, tokenize
 from vqg_models.vision.encoder import Encoder, Features, runnable
 from vqg_models.vision.folders import pictures_in
-from vqg_models.vision.pictures import PictureError, decode, read_file
+from vqg_models.vision.pictures import PictureError, decode, read_file, read_open_file
 from vqg_models.vision.spec import EncoderSpec
 
-Picture = str | os.PathLike[str] | Image.Image | bytes
+Picture = str | os.PathLike[str] | Image.Image | bytes | BinaryIO
 BATCH = 32
 MAX_PREFIX_WORDS = 12
 
@@ -124,7 +124,7 @@ class Questioner:
     ) -> Iterator[tuple[str | None, Photograph | PictureError]]:
         """Each picture's path, and the picture with its features or else why it has none."""
         pictures, *copies = tee(_expanded(images), 1 + len(self.encoders))
-        streams = [encoder.encode(copy, _read) for encoder, copy in zip(self.encoders.values(), copies, strict=True)]
+        streams = [encoder.encode(copy, lambda one: one) for encoder, copy in zip(self.encoders.values(), copies, strict=True)]
         for picture, *results in zip(pictures, *streams, strict=True):
             name = str(picture) if isinstance(picture, Path) else None
             try:
@@ -140,7 +140,7 @@ def _photograph(
         if isinstance(result, PictureError):
             raise result
     if not encoded:  # Nothing has read it yet.
-        _read(picture)
+        decode(picture)
 
     def features(name: str) -> np.ndarray:
         return getattr(encoded[FEATURES[name].encoder], FEATURES[name].array)
@@ -151,11 +151,12 @@ def _photograph(
         content = read_file(picture) if isinstance(picture, Path) else picture
     digest = hashlib.sha256(content).hexdigest()
     name = str(picture) if isinstance(picture, Path) else digest
-    return Photograph(name, digest, lambda: _read(picture), features, caption)
+    return Photograph(name, digest, lambda: decode(picture), features, caption)
 
 
 def _expanded(images: Picture | Iterable[Picture]) -> Iterator[Path | Image.Image | bytes]:
-    for image in [images] if isinstance(images, str | os.PathLike | Image.Image | bytes) else images:
+    is_one = isinstance(images, str | os.PathLike | Image.Image | bytes) or hasattr(images, "read")
+    for image in cast("Iterable[Picture]", [images] if is_one else images):
         if isinstance(image, str | os.PathLike):
             yield from pictures_in([Path(image)])
         elif isinstance(image, Image.Image):
@@ -164,9 +165,7 @@ def _expanded(images: Picture | Iterable[Picture]) -> Iterator[Path | Image.Imag
             yield image
         elif isinstance(image, bytes):
             yield image
+        elif hasattr(image, "read"):
+            yield read_open_file(image)
         else:
-            raise VqgError(f"A picture must be a path, a PIL image or bytes, not {type(image).__name__}.")
-
-
-def _read(picture: Path | Image.Image | bytes) -> Image.Image:
-    return decode(read_file(picture) if isinstance(picture, Path) else picture)
+            raise VqgError(f"A picture must be a path, a PIL image, bytes or an open file, not {type(image).__name__}.")

@@ -18,6 +18,7 @@ from vqg.tasks.merge.step import Merge
 from vqg.tasks.progress import progress
 from vqg.tasks.step import Device, Found, Job, Step
 from vqg_models.streams import chunks
+from vqg_models.vision.reading import READING_VERSION
 from vqg_models.vision.spec import EncoderSpec, copy_spec
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ class Features(Step):
         like: Path | None = None,
     ) -> None:
         calibration = Calibration(section, features, merge, device, like)
-        super().__init__(section, {"grid": grid}, merge=merge, calibration=calibration)
+        super().__init__(section, {"grid": grid, "picture reading": READING_VERSION}, merge=merge, calibration=calibration)
         self.features, self.data, self.device = features, merge.data, device
         self.names = ("vector", "grid") if grid else ("vector",)
 

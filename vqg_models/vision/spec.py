@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vqg_models.parts import Part
+from vqg_models.vision.reading import READING_VERSION
 
 ALIASES = {
     "vgg16": "vgg16.tv_in1k",
@@ -47,7 +48,7 @@ class EncoderSpec:
 
     @property
     def id(self) -> str:
-        return hashlib.sha256(json.dumps(asdict(self), sort_keys=True).encode()).hexdigest()[:20]
+        return hashlib.sha256(json.dumps([asdict(self), READING_VERSION], sort_keys=True).encode()).hexdigest()[:20]
 
     def save(self, folder: Path) -> None:
         (folder / SPEC_FILE).write_text(json.dumps(asdict(self), sort_keys=True), encoding="utf-8")
