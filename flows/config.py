@@ -22,9 +22,11 @@ from vqg.tasks.train.settings import TrainSettings
 from vqg.tasks.vocab import VocabSettings
 from vqg_models.errors import VqgError, unknown
 from vqg_models.generators.named import all_generators
+from vqg_models.gpus import has_gpu
 
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.yaml"))}
 CONTROLS = ("constant", "random", "human")
+ON_CPU = "on_cpu."  # A file's defaults for a machine without a GPU.
 SYSTEM = "systems."
 _PATHS = ("data.path", "features.weights", "place.weights")
 
@@ -95,6 +97,10 @@ def load_config(source: str, overrides: Sequence[str] = (), data: Path | str | N
             raise VqgError(f"'{override}' is not a setting. Write key=value, as in train.epochs=3.")
         structured = text.startswith(("[", "{")) or text in ("null", "~")
         values |= _flat({key.strip(): _yaml(text, override) if structured else text}, Path.cwd())
+    bounds = {key.removeprefix(ON_CPU): values.pop(key) for key in list(values) if key.startswith(ON_CPU)}
+    device = values.get("device", "auto")
+    if bounds and (device == "cpu" or (device == "auto" and not has_gpu())):
+        values = bounds | values
     if data is not None:
         values |= _flat({"data.path": str(data)}, Path.cwd())
     nested: dict[str, Any] = {"place": {"backbone": Config().place.backbone}}
@@ -136,6 +142,9 @@ def _flat(document: dict[Any, Any], folder: Path, prefix: str = "") -> dict[str,
     values: dict[str, Any] = {}
     for name, value in document.items():
         key = f"{prefix}{name}"
+        if f"{key}." == ON_CPU and isinstance(value, dict):
+            values |= {ON_CPU + inner: one for inner, one in _flat(value, folder).items()}
+            continue
         if key.startswith(SYSTEM):
             values[key] = _absolute(key, value, folder)
             continue

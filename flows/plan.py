@@ -6,6 +6,9 @@ from pathlib import Path
 from vqg.flows.config import Config
 from vqg.storage.workspace import Workspace
 from vqg.tasks.exemplars import Exemplars
+from vqg.tasks.features.calibration import Calibration
+from vqg.tasks.features.embeddings import Embeddings
+from vqg.tasks.features.settings import FeatureSettings
 from vqg.tasks.features.step import Features
 from vqg.tasks.fetch.step import fetch_step
 from vqg.tasks.generate.outside import Outside
@@ -23,7 +26,7 @@ from vqg.tasks.vocab import Vocab
 from vqg_models.errors import VqgError
 from vqg_models.generators.generator import Generator
 from vqg_models.generators.named import all_generators, generator_named
-from vqg_models.model_card import generator_of, read_card
+from vqg_models.model_card import CARD, generator_of, read_card
 from vqg_models.photograph import encoder_folder
 from vqg_models.samplers import Sampler, parse_sampler
 
@@ -31,21 +34,30 @@ from vqg_models.samplers import Sampler, parse_sampler
 def plan(config: Config, workspace: Workspace) -> list[Step]:
     """Every step of a run, each after those that it needs. One that no generator needs is left out."""
     parent = find_model(workspace, config.train.init_from, fine_tuned=False) if config.train.init_from else None
-    generators = {name: _configured(name, config, parent) for name in config.models}
+    generators = {name: _configured(name, config, _own_parent(name, parent)) for name in config.models}
     reads_captions = any(generator.needs.captions for generator in generators.values())
     scope = config.scope(reads_captions=reads_captions)
 
     merge = Merge(config.data, fetch_step(config.fetch, config.data))
-    trainings = _Trainings(config, _inputs(config, list(generators.values()), merge, parent))
+    trainings = _Trainings(config, _inputs(config, _with_parts(config, generators, parent), scope, merge, parent))
     systems: list[System] = []
     for name, samplers in _samplers(config, generators).items():
         for seed in dict.fromkeys(config.seeds):
-            systems += _generates(trainings.of(name, generators[name], seed, parent), samplers, scope)
+            systems += _generates(
+                trainings.of(name, generators[name], seed, _own_parent(name, parent)), samplers, scope, config
+            )
     systems += [Outside(name, file, scope, merge) for name, file in config.systems.items()]
     scores = [Score(system, config.score, scope, merge) for system in systems]
     report = Report(config.name, config.data, [*scores, Controls("controls", config.score, scope, merge)])
 
     return sorted(dict.fromkeys(with_needs(report)), key=lambda step: STAGES.index(step.stage))
+
+
+def _own_parent(name: str, parent: Path | None) -> Path | None:
+    """A model that is a part of the one to fine-tune starts from that part."""
+    if parent and (parent / name / CARD).exists():
+        return parent / name
+    return parent
 
 
 def _configured(name: str, config: Config, parent: Path | None) -> Generator:
@@ -63,21 +75,38 @@ def _configured(name: str, config: Config, parent: Path | None) -> Generator:
     return generator
 
 
-def _inputs(config: Config, generators: list[Generator], merge: Merge, parent: Path | None) -> dict[str, Step]:
+def _inputs(
+    config: Config, generators: list[Generator], scope: Scope, merge: Merge, parent: Path | None
+) -> dict[str, Step]:
     """What generators may need, by role."""
 
-    def like(encoder: str) -> Path | None:
-        return encoder_folder(parent, encoder) if parent else None
+    def backbone(name: str, settings: FeatureSettings, *, grid: bool = False) -> Features:
+        like = encoder_folder(parent, name) if parent else None
+        calibration = Calibration(name, settings, merge, config.device, like)
+        return Features(name, settings, merge, config.device, calibration, grid=grid)
 
-    grid = any("grid" in generator.needs.features for generator in generators)
-    features = Features("features", config.features, merge, config.device, grid=grid, like=like("features"))
-    return {
+    features = backbone("features", config.features, grid=any("grid" in one.needs.features for one in generators))
+    inputs: dict[str, Step] = {
         "merge": merge,
         "features": features,
-        "place": Features("place", config.place, merge, config.device, like=like("place")),
+        "place": backbone("place", config.place),
         "vocab": Vocab(merge),
         "exemplars": Exemplars(config.exemplars, features),
     }
+    if seeing := [generator for generator in generators if "embeddings" in generator.needs.features]:
+        inputs["embeddings"] = Embeddings(seeing, scope, merge, config.device)
+    return inputs
+
+
+def _parts(config: Config, generator: Generator, parent: Path | None) -> dict[str, Generator]:
+    return generator.parts(lambda name: _configured(name, config, parent / name if parent else None))
+
+
+def _with_parts(config: Config, generators: dict[str, Generator], parent: Path | None) -> list[Generator]:
+    everything = dict(generators)
+    for generator in generators.values():
+        everything |= _parts(config, generator, parent)
+    return list(everything.values())
 
 
 class _Trainings:
@@ -111,13 +140,10 @@ class _Trainings:
         return {role: self.inputs[role] for role in roles}
 
     def _parts(self, generator: Generator, seed: int, parent: Path | None) -> dict[str, Train]:
-        def parent_of(part: str) -> Path | None:
-            return parent / part if parent else None
-
         parts = {}
-        for name, part in generator.parts(lambda one: _configured(one, self.config, parent_of(one))).items():
+        for name, part in _parts(self.config, generator, parent).items():
             if name in all_generators():
-                parts[name] = self.of(name, part, seed, parent_of(name))
+                parts[name] = self.of(name, part, seed, parent / name if parent else None)
             elif parent is None:  # A mere helper serves every seed, and a fine-tuned model keeps its parent's.
                 parts[name] = self.of(name, part, 0, None)
         return parts
@@ -134,9 +160,9 @@ def _samplers(config: Config, generators: dict[str, Generator]) -> dict[str, lis
     }
 
 
-def _generates(train: Train, samplers: list[Sampler], scope: Scope) -> list[Generate]:
+def _generates(train: Train, samplers: list[Sampler], scope: Scope, config: Config) -> list[Generate]:
     steps: dict[Sampler, Generate] = {}
     for sampler in sorted(samplers, key=lambda sampler: -sampler.count):
         longer = next((step for other, step in steps.items() if sampler.starts(other)), None)
-        steps[sampler] = Generate(train, sampler, scope, longer)
+        steps[sampler] = Generate(train, sampler, scope, longer, judged=config.generate.premise_check)
     return [steps[sampler] for sampler in samplers]

@@ -17,7 +17,8 @@ nearest one. The resolved settings are saved as `runs/ID/config.yaml` in the wor
 vqg run creativity train.hidden=256 generate.samplers=N1-100,U5-50 'seeds=[0,1,2]'
 ```
 
-A file may build on a preset. Its relative paths start from its own folder.
+A file may build on a preset. Its relative paths start from its own folder. Settings under `on_cpu` are defaults for
+a machine without a GPU.
 
 ```yaml
 preset: best

@@ -17,6 +17,7 @@ from vqg.flows.survey import Selection, status
 TINY = (
     *("features.backbone=resnet18", "train.hidden=32", "train.epochs=4", "train.kl_warmup=1", "score.meteor=false"),
     *("generate.samplers=N1-5,U10-5", "data.vqa_val_share=0.15", "data.vqa_test_share=0.15"),
+    "score.grounding=false",
 )
 EVERY_KIND = (
     *("models=vae,best,mdn-joint,retrieval", "train.epochs=12", "train.learning_rate=0.01", "score.meteor=true"),

@@ -24,7 +24,8 @@ ctypes.CDLL.__getattr__ = lambda self, name: tuned.append(name) or real(self, na
 before = state()
 import vqg
 vqg.load(sys.argv[1]).ask(sys.argv[2])
-assert state() == before, (state(), before)
+for now, then in zip(state(), before):
+    assert now == then, set(now.items()) ^ set(then.items()) if isinstance(now, dict) else (now, then)
 assert "mallopt" not in tuned
 """
 

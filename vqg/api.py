@@ -12,7 +12,10 @@ PathLike = str | os.PathLike[str]
 
 
 def load(path: PathLike | None = None, model: str | None = None, device: str = "auto") -> "Questioner":
-    """Open a model folder, or a workspace's model: the one named, or else its best on validation data."""
+    """Open a model folder, or a workspace's model: the one named, or else its best on validation data.
+
+    Where no model has been trained on real photographs, that is `starter`.
+    """
     from vqg.storage.errors import StorageError
     from vqg.storage.workspace import Workspace
     from vqg.tasks.results.catalogue import find_model
@@ -21,6 +24,8 @@ def load(path: PathLike | None = None, model: str | None = None, device: str = "
 
     try:
         workspace = Workspace(None if path is None else Path(path))
+        if path is not None and not workspace.root.exists():
+            raise VqgError(f"{path} does not exist. Give a workspace or a model's folder, or nothing for starter.")
         folder = workspace.root if (workspace.root / CARD).exists() else find_model(workspace, model)
     except StorageError as error:
         raise VqgError(str(error)) from None

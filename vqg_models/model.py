@@ -13,7 +13,9 @@ from vqg_models.photograph import Photograph
 from vqg_models.runtime import Runtime
 from vqg_models.samplers import Choosing
 from vqg_models.selection.judge import Weigh
+from vqg_models.selection.meaning import mentions, topic_stems
 from vqg_models.streams import chunks
+from vqg_models.text import tokenize
 
 CANDIDATES_AT_ONCE = 4096  # Bounds memory, whatever the sampler's count.
 
@@ -48,6 +50,8 @@ class Model:
     def check(self, request: Request) -> None:
         if not self.generator.can_use(request.sampler):
             raise VqgError(f"The model {self.name} cannot use the sampler {request.sampler.name}.")
+        if request.about and not isinstance(request.sampler, Choosing):
+            raise VqgError(f"The sampler {request.sampler.name} cannot keep to a topic. Use consensus or diverse-5.")
         self.proposer.check(request)
 
     def write(self, photographs: Sequence[Photograph], request: Request) -> list[Candidates]:
@@ -64,11 +68,29 @@ class Model:
         return written
 
     def _choose(self, photograph: Photograph, candidates: Candidates, request: Request) -> Candidates:
-        sampler = request.sampler
-        chosen = candidates
-        if candidates:
-            chosen = sampler.selector.choose(candidates, self.proposer.wording(request.style), sampler.count)
-        if len(chosen) < sampler.count and request.widened < self.proposer.widenings:
-            wider = replace(request, widened=request.widened + 1)
-            return self._choose(photograph, self.proposer.propose([photograph], wider)[0], wider)
-        return chosen
+        selector, wording = request.sampler.selector, self.proposer.wording(request.style)
+        chosen = Candidates([], [], [])
+        while True:
+            candidates = _as_asked(candidates, request)
+            if candidates and request.judged and self._weigh:
+                candidates = self._weigh(photograph, candidates, request)
+            if candidates:
+                chosen += selector.choose(candidates, wording, request, chosen)
+            if not (
+                selector.wants_more(chosen, request.sampler.count) and self.proposer.can_widen(request, len(chosen))
+            ):
+                return chosen
+            request = replace(request, widened=request.widened + 1)
+            (candidates,) = self.proposer.propose([photograph], request)
+
+
+def _as_asked(candidates: Candidates, request: Request) -> Candidates:
+    """Those with the first words and the topic that were asked for. A generator only steers toward them."""
+    if not request.prefix and not request.about:
+        return candidates
+    topic = topic_stems(tuple(tokenize(request.about)))
+    return candidates.take(
+        row
+        for row, (_, tokens) in enumerate(candidates.questions)
+        if tokens[: len(request.prefix)] == request.prefix and (not topic or mentions(tokens, topic))
+    )

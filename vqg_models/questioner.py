@@ -12,6 +12,7 @@ from typing import BinaryIO, NotRequired, TypedDict, cast
 import numpy as np
 from PIL import Image
 
+from vqg_models.candidates import Candidates
 from vqg_models.devices import choose_device, half_the_threads
 from vqg_models.errors import VqgError, unknown
 from vqg_models.generators.generator import Request
@@ -21,19 +22,22 @@ from vqg_models.runtime import Runtime
 from vqg_models.samplers import MAX_BEAMS, parse_sampler
 from vqg_models.streams import chunks
 from vqg_models.text import MAX_CHARACTERS, tokenize
+from vqg_models.vision.blank import is_blank
 from vqg_models.vision.encoder import Encoder, Features, runnable
 from vqg_models.vision.folders import pictures_in
-from vqg_models.vision.pictures import PictureError, decode, read_file, read_open_file
+from vqg_models.vision.pictures import PictureError, decode, decode_square, read_file, read_open_file
 from vqg_models.vision.spec import EncoderSpec
 
 Picture = str | os.PathLike[str] | Image.Image | bytes | BinaryIO
-BATCH = 32
+BATCH, SLOW_BATCH = 32, 8
 MAX_PREFIX_WORDS = 12
 
 
 class Answer(TypedDict):
     image: str | None  # The path, if the picture came as one.
+    model: str
     questions: NotRequired[list[str]]  # Best first.
+    confidence: NotRequired[list[float | None]]  # For each, from 0 to 1. None without the premise check.
     error: NotRequired[str]
 
 
@@ -48,7 +52,7 @@ class Questioner:
         encoders = {}
         for name in self.model.generator.needs.encoders:
             folder = encoder_folder(self.folder, name)
-            spec = runnable(EncoderSpec.load(folder))
+            spec = runnable(EncoderSpec.load(folder), self.runtime.device)
             encoders[name] = Encoder(spec, folder, self.runtime.graphs, self.runtime.device)
         return encoders
 
@@ -62,9 +66,12 @@ class Questioner:
         style: str | None = None,
         starts_with: str | None = None,
         sampler: str | None = None,
+        about: str | None = None,
+        premise_check: bool = True,
     ) -> list[Answer]:
         """One answer for each picture: a path, each picture in a folder, a PIL image or a file's bytes."""
-        return list(self.stream(images, self.request(n, seed, style, starts_with, sampler), caption))
+        request = self.request(n, seed, style, starts_with, sampler, about, premise_check=premise_check)
+        return list(self.stream(images, request, caption))
 
     def request(
         self,
@@ -73,6 +80,9 @@ class Questioner:
         style: str | None = None,
         starts_with: str | None = None,
         sampler: str | None = None,
+        about: str | None = None,
+        *,
+        premise_check: bool = True,
     ) -> Request:
         model = self.model
         if not 1 <= n <= MAX_BEAMS:
@@ -88,6 +98,9 @@ class Questioner:
         prefix = tuple(tokenize((starts_with or "")[:MAX_CHARACTERS]))
         if len(prefix) > MAX_PREFIX_WORDS:
             raise VqgError(f"A question's start may have at most {MAX_PREFIX_WORDS} words.")
+        topic = " ".join((about or "")[:MAX_CHARACTERS].split())
+        if about and not 1 <= len(tokenize(topic)) <= MAX_PREFIX_WORDS:
+            raise VqgError(f"A topic must have from 1 to {MAX_PREFIX_WORDS} words.")
         own = parse_sampler(model.generator.samplers[0])
         if sampler:
             chosen = parse_sampler(sampler)
@@ -95,7 +108,8 @@ class Questioner:
             chosen = own
         else:
             chosen = parse_sampler(f"diverse-{n}")
-        request = Request(chosen, style or model.default_style, model.seed if seed is None else seed, prefix)
+        seed = model.seed if seed is None else seed
+        request = Request(chosen, style or model.default_style, seed, prefix, topic, premise_check)
         model.check(request)
         return request
 
@@ -104,27 +118,35 @@ class Questioner:
     ) -> Iterator[Answer]:
         """Answers as they are ready, in order. Memory does not grow with their number."""
         if caption is not None and not self.model.generator.reads_captions:
-            raise VqgError(f"The model {self.model.name} reads no captions. Leave the caption out, or use mdn-joint.")
+            raise VqgError(
+                f"The model {self.model.name} reads no captions. Leave the caption out, or use starter or vlm."
+            )
         if caption is not None and len(caption) > MAX_CHARACTERS:
             raise VqgError(f"A caption may have at most {MAX_CHARACTERS:,} characters.")
-        for batch in chunks(self._looked_at(images, caption), BATCH):
+        is_slow = "embeddings" in self.encoders
+        shares_cores = not is_slow and any(one.spec.precision == "int8" for one in self.encoders.values())
+        for batch in chunks(self._looked_at(images, caption), SLOW_BATCH if is_slow else BATCH):
             readable = [seen for _, seen in batch if isinstance(seen, Photograph)]
-            with half_the_threads():
+            with half_the_threads() if shares_cores else contextlib.nullcontext():
                 written = iter(self.model.write(readable, request))
             for name, seen in batch:
+                answer = Answer(image=name, model=self.model.name)
                 if not isinstance(seen, Photograph):
-                    yield {"image": name, "error": str(seen)}
+                    answer["error"] = str(seen)
                 elif chosen := next(written):
-                    yield {"image": name, "questions": chosen.texts}
+                    answer["questions"], answer["confidence"] = chosen.texts, _confidence(chosen)
                 else:
-                    yield {"image": name, "error": "the model has no well-formed question that starts that way"}
+                    answer["error"] = _why_none(request)
+                yield answer
 
     def _looked_at(
         self, images: Picture | Iterable[Picture], caption: str | None
     ) -> Iterator[tuple[str | None, Photograph | PictureError]]:
         """Each picture's path, and the picture with its features or else why it has none."""
         pictures, *copies = tee(_expanded(images), 1 + len(self.encoders))
-        streams = [encoder.encode(copy, lambda one: one) for encoder, copy in zip(self.encoders.values(), copies, strict=True)]
+        streams = [
+            encoder.encode(copy, lambda one: one) for encoder, copy in zip(self.encoders.values(), copies, strict=True)
+        ]
         for picture, *results in zip(pictures, *streams, strict=True):
             name = str(picture) if isinstance(picture, Path) else None
             try:
@@ -133,14 +155,33 @@ class Questioner:
                 yield name, error
 
 
+def _confidence(chosen: Candidates) -> list[float | None]:
+    if chosen.confidence is None:
+        return [None] * len(chosen)
+    return [round(value, 3) for value in chosen.confidence]
+
+
+def _why_none(request: Request) -> str:
+    reason = "the model has no well-formed question"
+    if request.prefix:
+        reason += " that starts that way"
+    if request.about:
+        reason += f" about {request.about}"
+    return f"{reason} for what this picture shows"
+
+
 def _photograph(
     picture: Path | Image.Image | bytes, encoded: dict[str, Features | PictureError], caption: str | None
 ) -> Photograph:
+    blank = False
     for result in encoded.values():
         if isinstance(result, PictureError):
             raise result
+        blank = result.is_blank
     if not encoded:  # Nothing has read it yet.
-        decode(picture)
+        blank = is_blank(decode_square(picture, 224))
+    if blank:
+        raise PictureError("the picture is blank, so there is nothing to ask about")
 
     def features(name: str) -> np.ndarray:
         return getattr(encoded[FEATURES[name].encoder], FEATURES[name].array)

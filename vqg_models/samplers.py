@@ -157,12 +157,24 @@ class Choosing(Sampler):
     """Those that take a pool of weighted candidates, which any generator can give."""
 
     def draw(self, search: Search) -> list[Candidates]:
-        return search.pool(self.count)
+        return search.pool(self.breadth)
+
+    @property
+    def breadth(self) -> int:
+        """How many questions the first pool of candidates must be large enough for."""
+        return self.count
 
 
 class Diverse(Choosing):
     example, pattern, most = "consensus, diverse-5", rf"consensus|diverse-{_COUNT}", MAX_BEAMS
     selector = DiverseSet()
+
+    @property
+    def breadth(self) -> int:
+        return 1  # So that every set starts with the consensus. A pool that runs out is widened.
+
+    def starts(self, other: Sampler) -> bool:
+        return isinstance(other, Diverse) and self.count == 1 < other.count
 
 
 class Explore(Choosing):

@@ -46,11 +46,12 @@ class Extractor:
 
     def settle(self, order: tuple[EncoderSpec, Sequence[Located]]) -> tuple[EncoderSpec, dict[str, Any]]:
         """The spec to use on this machine for pictures like these, which the stored scales may never have seen."""
+        from vqg_models.devices import choose_device
         from vqg_models.vision.calibration import fidelity, is_faithful
         from vqg_models.vision.encoder import as_fp32, runnable
 
         spec, sample = order
-        if runnable(spec) != spec:
+        if runnable(spec, choose_device(self.device).type) != spec:
             return as_fp32(spec), {"reason": f"this machine cannot run {spec.precision}"}
         if spec.precision == "fp32" or not sample:
             return spec, {}

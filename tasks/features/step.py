@@ -10,7 +10,6 @@ from vqg.storage.digests import digest_file, digest_value
 from vqg.storage.files import locked, replacing
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
-from vqg.tasks.features.calibration import Calibration
 from vqg.tasks.features.extractor import Extractor, open_encoder
 from vqg.tasks.features.settings import FeatureSettings
 from vqg.tasks.features.stored import FILE, Located, located
@@ -36,27 +35,38 @@ class Features(Step):
         features: FeatureSettings,
         merge: Merge,
         device: Device,
+        calibration: Step,
         *,
         grid: bool = False,
-        like: Path | None = None,
     ) -> None:
-        calibration = Calibration(section, features, merge, device, like)
-        super().__init__(section, {"grid": grid, "picture reading": READING_VERSION}, merge=merge, calibration=calibration)
+        super().__init__(
+            section, {"grid": grid, "picture reading": READING_VERSION}, merge=merge, calibration=calibration
+        )
         self.features, self.data, self.device = features, merge.data, device
         self.names = ("vector", "grid") if grid else ("vector",)
 
     def inputs(self, workspace: Workspace, found: Found) -> dict[str, str]:
         return {"photographs": found["merge"].files["images.parquet"], "calibration": found["calibration"].digest}
 
+    def wanted(self, merged: Artifact) -> list[Located]:
+        return located(merged)
+
+    def to_check(self, calibration: Artifact, photographs: list[Located]) -> list[Located]:
+        """New data in an old workspace gets its own fidelity check. Data that has only grown keeps the first one."""
+        checked = set(calibration.facts.get("checked_on", []))
+        familiar = checked & {sha for sha, _ in photographs}
+        return [] if 2 * len(familiar) > len(checked) else photographs[:16]
+
+    def announce(self, job: Job, missing: int) -> None:
+        """Say what lies ahead, where that is long."""
+
     def build(self, job: Job) -> dict[str, Any]:
         from vqg.storage.feature_files import assemble_features
 
-        calibration, photographs = job.found["calibration"], located(job.found["merge"])
+        calibration, photographs = job.found["calibration"], self.wanted(job.found["merge"])
         library = self.data.library(job.workspace)
         extractor = Extractor(library, calibration.path, self.names, self.device, self.features.batch_size)
-        # New data in an old workspace gets its own check. Data that has only grown keeps the first one.
-        familiar = {*calibration.facts.get("checked_on", [])} & {sha for sha, _ in photographs}
-        sample = [] if 2 * len(familiar) > len(calibration.facts.get("checked_on", [])) else photographs[:16]
+        sample = self.to_check(calibration, photographs)
         ((spec, evidence),) = job.spread(extractor.settle, [(EncoderSpec.load(calibration.path), sample)])
         shards = job.workspace.cache / "shards" / f"{spec.id}-{len(self.names)}"
         with locked(shards.with_suffix(".lock"), "these features"):
@@ -67,6 +77,7 @@ class Features(Step):
                 log.info(
                     "%s: extracting %d photographs, reusing %d", self, len(missing), len(photographs) - len(missing)
                 )
+                self.announce(job, len(missing))
                 self._extract(job, extractor, spec, missing, shards, sources)
                 assemble_features(job.out / FILE, [sha for sha, _ in photographs], self.names, sources)
             finally:

@@ -25,7 +25,8 @@ class Outside(System):
 
     def build(self, job: Job) -> dict[str, Any]:
         from vqg.storage.parquet import read_rows, write_rows
-        from vqg.tasks.score.files import match_images, read_questions
+        from vqg.tasks.readers.matching import match_images
+        from vqg.tasks.score.files import read_questions
 
         merged, written = job.found["merge"], read_questions(self.file)
         known = {row["image_id"] for row in read_rows(merged / "images.parquet", ["image_id"])}

@@ -18,7 +18,7 @@ from vqg.tasks.progress import progress
 from vqg.tasks.step import Device, Found, Job, Settings, Step
 from vqg.tasks.train.step import MODEL, Train
 from vqg_models.generators.generator import Request
-from vqg_models.samplers import Sampler
+from vqg_models.samplers import Choosing, Sampler
 from vqg_models.streams import chunks
 
 if TYPE_CHECKING:
@@ -35,6 +35,8 @@ class GenerateSettings(Settings):
     """The splits to write questions for and score. Use `[val]` while you tune."""
     max_photographs: int | None = Field(None, ge=2)
     """Score at most this many photographs of each dataset's split, the same for every system."""
+    premise_check: bool = True
+    """Whether the models that have the premise check use it. `vqg ask` has its own switch."""
 
 
 @dataclass(frozen=True)
@@ -64,13 +66,16 @@ def _model(folder: Path, digest: str, device: Device, graphs: Path) -> "Model":
 class Generate(System):
     shortcuts = ("longer",)
 
-    def __init__(self, train: Train, sampler: Sampler, scope: Scope, longer: Step | None) -> None:
+    def __init__(self, train: Train, sampler: Sampler, scope: Scope, longer: Step | None, *, judged: bool) -> None:
         """`longer` is a sampler whose first questions are this one's, which saves writing them again."""
         generator = train.generator
         self.train, self.sampler = train, sampler
         self.scope = scope if generator.needs.captions else replace(scope, captions=None)
         settings = self.scope.settings | generator.decoding_identity() | {"sampler.version": sampler.version}
         settings |= sampler.selector.identity("selector")
+        self.judged = judged
+        if judged and generator.judge and isinstance(sampler, Choosing):
+            settings |= generator.judge.identity("judge")
         needs = {role: train.needs[role] for role in ("merge", *generator.needs.encoders)}
         super().__init__(f"{train.name} {sampler.name}", settings, train=train, longer=longer, **needs)
 
@@ -121,7 +126,7 @@ class Generate(System):
 
     def _shard(self, job: Job, rows: list[dict[str, Any]]) -> Shard:
         trained, conditions = job.found["train"], self.train.conditions
-        request = Request(self.sampler, style_of(rows[0]["dataset"]), conditions.seed)
+        request = Request(self.sampler, style_of(rows[0]["dataset"]), conditions.seed, judged=self.judged)
         stored = StoredPhotographs.of(conditions.data.library(job.workspace), job.found)
         return Shard(trained / MODEL, trained.digest, conditions.device, request, stored, rows)
 

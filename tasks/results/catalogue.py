@@ -10,6 +10,8 @@ from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg.tasks.train.step import MODEL
 from vqg_models.errors import VqgError, unknown
+from vqg_models.generators.vlm.recipes import STARTER
+from vqg_models.generators.vlm.starter import starter_folder
 from vqg_models.model_card import CARD
 
 
@@ -54,11 +56,17 @@ def all_results(workspace: Workspace) -> list[Result]:
 
 
 def find_model(workspace: Workspace, name: str | None, fine_tuned: bool = True) -> Path:
-    """A model's folder: the path given, the best of that name, or with no name the best of all."""
+    """A model's folder: the path given, the best of that name, or with no name the best of all.
+
+    A model of drawings must be asked for by name. Without one of real photographs, the default is `starter`.
+    """
     trained = [one for one in workspace.store.all("train") if one.facts["model"] != "captioner"]
     named = [
         one for one in trained if name in (None, one.facts["model"]) and (fine_tuned or not one.facts["fine_tuned"])
     ]
+    of_photographs = [one for one in named if not one.facts["synthetic"]]
+    if name in (None, STARTER) and not of_photographs:
+        return starter_folder()
     if name and not named:
         if (path := Path(name).expanduser()).is_dir():
             return path.resolve() / MODEL if (path / MODEL / CARD).exists() else path.resolve()
@@ -66,10 +74,10 @@ def find_model(workspace: Workspace, name: str | None, fine_tuned: bool = True) 
             raise unknown("model or model folder", name, dict.fromkeys(one.facts["model"] for one in trained))
     if not named:
         raise VqgError(
-            f"There is no trained model{f' {name!r}' if name else ''} in {workspace.root}. "
+            f"There is no trained model {name!r} in {workspace.root}. "
             "Train one with `vqg run best --data PATH`, or give a model's folder."
         )
-    chosen = _best([one for one in named if not one.facts["synthetic"]] or named, workspace)
+    chosen = _best(of_photographs or named, workspace)
     if problem := workspace.store.damage(chosen):
         raise VqgError(f"The model in {chosen.path} cannot be used: {problem}. Run its preset again to rebuild it.")
     return chosen / MODEL

@@ -17,6 +17,7 @@ DEFAULT_METRICS = (
     "meteor",
     "rouge_l",
     "cider",
+    "grounding",
     "oracle_cider",
     "strength",
     "inventiveness",

@@ -30,6 +30,8 @@ WRONG_IMAGE_SAMPLES = 10
 class ScoreSettings(Settings):
     meteor: bool = True
     """Whether to compute METEOR, which needs Java."""
+    grounding: bool = True
+    """Whether to compute grounding, which downloads SigLIP (815 MB)."""
     min_images: int = Field(10, ge=2)
     """A dataset's split with fewer photographs is reported as too small, and not scored."""
 
@@ -58,7 +60,7 @@ class Scoring(Step):
         self.score, self.scope, self.data, self.with_meteor = settings, scope, merge.data, settings.with_meteor
         values = settings.named("score") | scope.settings | {"score.meteor": self.with_meteor}
         for key, metric in all_metrics().items():
-            values[f"metric.{key}"] = metric.version
+            values[f"metric.{key}"] = list(metric.identity(key).values())
         super().__init__(name, values, merge=merge, **needs)
 
     @abstractmethod
@@ -92,6 +94,8 @@ class Scoring(Step):
                     sets=entry.sets,
                     spread=job.spread,
                     photographs=[photographs[image_id] for image_id in entry.references],
+                    cache=job.workspace.cache,
+                    without=() if self.score.grounding else ("grounding",),
                 )
                 result = self.labels(job, entry) | table | {"captions": entry.captions, "control": entry.control}
                 result |= card.scores() | {"n_images": len(card), "signature": signature(self.with_meteor)}

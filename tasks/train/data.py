@@ -11,6 +11,7 @@ from vqg.tasks.features.stored import StoredPhotographs
 from vqg.tasks.merge.library import Library
 from vqg.tasks.merge.records import style_of
 from vqg.tasks.step import Found
+from vqg.tasks.train.subset import learning_rows
 from vqg.tasks.vocab import word_counts
 from vqg_models.generators.training import Example
 from vqg_models.photograph import Photograph
@@ -19,10 +20,12 @@ from vqg_models.photograph import Photograph
 class RunData:
     """Photographs are numbered by split and then by digest. The test split is never read."""
 
-    def __init__(self, found: Found, library: Library, *, human_captions: bool = True) -> None:
+    def __init__(
+        self, found: Found, library: Library, *, bound: int | None = None, human_captions: bool = True
+    ) -> None:
         self.found, self.merged, self.human_captions = found, found["merge"], human_captions
         self.stored = StoredPhotographs.of(library, found)
-        train, val = (read_rows(self.merged / "images.parquet", split=split) for split in ("train", "val"))
+        train, val = (learning_rows(self.merged, split, bound) for split in ("train", "val"))
         self.rows = [*_once_each(train), *_once_each(val)]
         self.training_count = len(_once_each(train))
         self.number = {row["sha256"]: number for number, row in enumerate(self.rows)}
@@ -30,7 +33,7 @@ class RunData:
         self.photographs: Sequence[Photograph] = self.stored.photographs(self.rows)
 
     def questions(self, split: str) -> list[Example]:
-        rows = read_rows(self.merged / "questions.parquet", split=_not_test(split))
+        rows = self._texts("questions", split)
         return [
             Example(self.number_of[row["image_id"]], style_of(row["dataset"]), row["question"], row["tokens"])
             for row in rows
@@ -39,8 +42,14 @@ class RunData:
     def captions(self, split: str) -> list[Example]:
         if not self.human_captions:
             return []
-        rows = read_rows(self.merged / "captions.parquet", split=_not_test(split))
+        rows = self._texts("captions", split)
         return [Example(self.number_of[row["image_id"]], "caption", row["caption"], row["tokens"]) for row in rows]
+
+    def _texts(self, table: str, split: str) -> list[dict[str, str]]:
+        if split not in ("train", "val"):
+            raise ValueError(f"Training sees the splits train and val, not {split}.")
+        rows = read_rows(self.merged / f"{table}.parquet", split=split)
+        return [row for row in rows if row["image_id"] in self.number_of]
 
     def unpictured(self) -> list[Example]:
         rows, number = read_rows(self.merged / "unpictured.parquet"), dict[str, int]()
@@ -69,9 +78,3 @@ class RunData:
 def _once_each(rows: list[dict[str, str]]) -> list[dict[str, str]]:
     by_digest = {row["sha256"]: row for row in rows}
     return [by_digest[digest] for digest in sorted(by_digest)]
-
-
-def _not_test(split: str) -> str:
-    if split not in ("train", "val"):
-        raise ValueError(f"Training sees the splits train and val, not {split}.")
-    return split

@@ -77,7 +77,8 @@ class Train(Step):
 
         generator, conditions, folder = self.generator, self.conditions, job.out / MODEL
         hides_captions = generator.needs.captions and conditions.generated_captions
-        data = RunData(job.found, conditions.data.library(job.workspace), human_captions=not hides_captions)
+        library = conditions.data.library(job.workspace)
+        data = RunData(job.found, library, bound=generator.needs.learns_from, human_captions=not hides_captions)
         folder.mkdir()
         for part in self.parts:
             shutil.copytree(job.found[part] / MODEL, folder / part)

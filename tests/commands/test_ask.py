@@ -91,6 +91,8 @@ def test_one_bad_file_gets_its_line_and_the_rest_go_on(trained, picture, tmp_pat
         "=sum.jpg",
         "-n",
         2,
+        "--model",
+        "best",
         "--json",
         "--out",
         "q.csv",
@@ -100,7 +102,7 @@ def test_one_bad_file_gets_its_line_and_the_rest_go_on(trained, picture, tmp_pat
         cwd=tmp_path,
     )
     lines = list(map(json.loads, result.stdout.splitlines()))
-    assert [(line["image"], *line.keys() - {"image"}) for line in lines] == [
+    assert [(line["image"], *line.keys() - {"image", "model", "confidence"}) for line in lines] == [
         ("bad.jpg", "error"),
         ("gone.png", "error"),
         ("=sum.jpg", "questions"),
@@ -111,14 +113,9 @@ def test_one_bad_file_gets_its_line_and_the_rest_go_on(trained, picture, tmp_pat
     ]
 
 
-def test_the_default_model_is_the_best_on_validation(trained):
-    from vqg.tasks.results.catalogue import all_results
-
-    rows = [row for row in all_results(trained) if row["split"] == "val" and not row["control"]]
-    assert (
-        vqg.load(trained.root).model.name
-        == max(rows, key=lambda row: (row["dataset"] == "vqg-coco", row["cider"]))["model"]
-    )
+def test_a_model_of_drawings_is_never_the_default(trained, tmp_path):
+    assert find_model(trained, None) == find_model(Workspace(tmp_path), None) == find_model(trained, "starter")
+    assert json.loads((find_model(trained, None) / "model.json").read_text())["name"] == "starter"
 
 
 def test_a_copied_folder_works_and_a_later_format_is_refused(best, trained, picture, tmp_path):

@@ -198,7 +198,7 @@ def test_every_preset_plans(preset, small):
         ("run best --data nowhere", "does not exist"),
         ("run best --data .", "holds no questions"),
         ("run mine.yaml", "mine.yaml does not exist"),
-        ("ask photo.jpg", "no trained model"),
+        ("ask photo.jpg --model best", "no trained model"),
         ("report", "not a workspace"),
     ],
 )

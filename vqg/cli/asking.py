@@ -15,7 +15,7 @@ from vqg_models.errors import VqgError
 if TYPE_CHECKING:
     from vqg_models.questioner import Answer
 
-COLUMNS = {"image": str, "rank": int, "question": str, "error": str}
+COLUMNS = {"image": str, "rank": int, "question": str, "confidence": float, "error": str}
 
 
 def ask(
@@ -26,10 +26,12 @@ def ask(
         int | None, typer.Option(help="Another seed gives other samples. Default: the model's own.")
     ] = None,
     caption: Annotated[
-        str | None, typer.Option(help="For a model that reads one. Otherwise it writes its own.")
+        str | None, typer.Option(help='Context, such as "my sisters at the wedding", for a model that reads it.')
     ] = None,
     style: Annotated[str | None, typer.Option(metavar="natural|literal", help="VQG's manner, or VQA's.")] = None,
     starts_with: Annotated[str | None, typer.Option(help='The first words of each question, such as "why".')] = None,
+    about: Annotated[str | None, typer.Option(help='One thing or topic to ask about, such as "the hat".')] = None,
+    premise_check: Annotated[bool, typer.Option(help="Check that the things named are in the picture.")] = True,
     sampler: Annotated[str | None, typer.Option(help="A sampler by name, in place of -n.")] = None,
     json: Json = False,
     out: Annotated[
@@ -38,13 +40,15 @@ def ask(
     workspace: WorkspacePath = None,
     verbose: Verbose = False,
 ) -> None:
-    """Ask questions about photographs. The exit status is 1 if any could not be read."""
+    """Ask questions about photographs. The exit status is 1 if any got none."""
     from vqg.tasks.results.exports import check_table_name, write_table
 
     if out:
         check_table_name(out)
     questioner = api.load(workspace, model)
-    answers = questioner.stream(photographs, questioner.request(n, seed, style, starts_with, sampler), caption)
+    request = questioner.request(n, seed, style, starts_with, sampler, about, premise_check=premise_check)
+    print(f"Model: {questioner.model.name} ({questioner.folder})", file=sys.stderr)
+    answers = questioner.stream(photographs, request, caption)
     counts = {"answered": 0, "failed": 0}
 
     def shown(answer: "Answer") -> "Answer":
@@ -77,5 +81,6 @@ def _rows(answers: Iterable["Answer"]) -> Iterator[dict[str, object]]:
         image = str(answer["image"]).encode(errors="backslashreplace").decode()
         if "error" in answer:
             yield {"image": image, "error": answer["error"]}
-        for rank, question in enumerate(answer.get("questions", ()), 1):
-            yield {"image": image, "rank": rank, "question": question}
+        weighed = zip(answer.get("questions", ()), answer.get("confidence", ()), strict=True)
+        for rank, (question, confidence) in enumerate(weighed, 1):
+            yield {"image": image, "rank": rank, "question": question, "confidence": confidence}

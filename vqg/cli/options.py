@@ -24,7 +24,8 @@ WorkspacePath = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Source = Annotated[
-    str, typer.Argument(metavar="PRESET|FILE.yaml", help="demo, creativity, mdn, best, compare, or a file.")
+    str,
+    typer.Argument(metavar="PRESET|FILE.yaml", help="demo, best, vlm, ensemble, creativity, mdn, compare, or a file."),
 ]
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[key=value ...]", help="Settings, as in train.epochs=3.")
@@ -33,7 +34,9 @@ Data = Annotated[
     str | None, typer.Option(metavar="PATH", help="A folder of VQA, VQG and COCO files, or your own table.")
 ]
 Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler's address, or `local`.")]
-ModelName = Annotated[str | None, typer.Option(help="A model's name or folder. Default: the best on validation data.")]
+ModelName = Annotated[
+    str | None, typer.Option(help="A model's name or folder. Default: the best on validation data, or else starter.")
+]
 
 
 def print_json(value: Any) -> None:

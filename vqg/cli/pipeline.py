@@ -11,7 +11,7 @@ from vqg.storage.workspace import Workspace
 if TYPE_CHECKING:
     from vqg.flows.execution import Execution
 
-SUMMARY_METRICS = ("bleu4", "meteor", "cider", "strength", "inventiveness", "distinct_meteor", "malformed")
+SUMMARY_METRICS = ("bleu4", "meteor", "cider", "grounding", "strength", "inventiveness", "distinct_meteor", "malformed")
 
 
 def run(

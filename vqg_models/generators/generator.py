@@ -28,6 +28,8 @@ class Needs:
     exemplars: bool = False
     captions: bool = False  # Whether it is trained and scored with each photograph's caption.
     unpictured: bool = False  # Whether it learns from questions whose photograph is lost.
+    base: str | None = None  # The vision-language model whose `embeddings` it reads.
+    learns_from: int | None = None  # At most this many training photographs.
 
     @property
     def encoders(self) -> list[str]:
@@ -41,16 +43,19 @@ class Request:
     seed: int = 0
     prefix: tuple[str, ...] = ()  # Tokens that each question must start with.
     about: str = ""  # A thing or topic to ask about.
+    judged: bool = True  # Whether the generator's judge, if it has one, is heard.
     widened: int = 0  # How many times the candidates have proved too few.
 
 
 class Proposer(ABC):
     """A loaded generator. A photograph's candidates must depend on it and the request, and never on its neighbours."""
 
-    widenings: ClassVar[int] = 0  # How many times it is worth asking again with `Request.widened` raised.
-
     @abstractmethod
     def propose(self, photographs: Sequence[Photograph], request: Request) -> list[Candidates]: ...
+
+    def can_widen(self, request: Request, found: int) -> bool:
+        """Whether it is worth asking again with `widened` raised, after too few questions were `found`."""
+        return False
 
     def check(self, request: Request) -> None:  # noqa: B027
         """Raise VqgError for a request that can never be met."""

@@ -5,8 +5,10 @@ from functools import cache
 
 from vqg_models.errors import unknown
 from vqg_models.generators.generator import Generator
+from vqg_models.generators.pool import Ensemble
 from vqg_models.generators.recurrent.recipes import CAPTIONER, Best, Captioner, Differential, Grnn, Multimodal, Vae
 from vqg_models.generators.retrieval import Retrieval
+from vqg_models.generators.vlm.recipes import STARTER, Adapted, Starter
 from vqg_models.parts import with_plug_ins
 
 _NO_TRIPLET = Multimodal(optimizer="rmsprop", learning_rate=3e-3, batch_size=100, by_photograph=True)
@@ -28,6 +30,9 @@ BUILT_IN: dict[str, Generator] = {
     "grnn": Grnn(hidden=500, min_count=3),
     "retrieval": Retrieval(),
     "best": Best(hidden=256, dropout=0.3, learning_rate=5e-3, epochs=12, patience=3, averaging=1.0),
+    STARTER: Starter(),
+    "vlm": Adapted(),
+    "ensemble": Ensemble(),
 }
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ class Evaluation:
     references: Sequence[Sequence[str]]
     seen: Container[str] | None = None  # The training questions, as sentences.
     photographs: Sequence[Photograph] | None = None  # `vqg score` has none.
+    cache: Path | None = None  # A folder for what is costly to work out again.
     aligning: Future[list[np.ndarray]] | None = None
 
     @cached_property

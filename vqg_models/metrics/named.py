@@ -6,6 +6,7 @@ from vqg_models.errors import unknown
 from vqg_models.metrics.bleu import Bleu
 from vqg_models.metrics.cider import Cider
 from vqg_models.metrics.diversity import DistinctNgrams, SelfBleu
+from vqg_models.metrics.grounding import Grounding
 from vqg_models.metrics.malformed import Malformed
 from vqg_models.metrics.meteor_scores import Coverage, DistinctMeteor, Meteor
 from vqg_models.metrics.metric import Metric, Oracle, SentenceMetric
@@ -21,6 +22,7 @@ ACCURACY: dict[str, SentenceMetric] = {
 }
 BUILT_IN: dict[str, Metric] = {
     **ACCURACY,
+    "grounding": Grounding(),
     **{f"oracle_{name}": Oracle(metric) for name, metric in ACCURACY.items()},
     "strength": Strength(),
     "inventiveness": Inventiveness(),

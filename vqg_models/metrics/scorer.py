@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 
@@ -29,6 +30,8 @@ def score(
     sets: bool | None = None,
     spread: Map = map,
     photographs: Sequence[Photograph] | None = None,
+    cache: Path | None = None,
+    without: Container[str] = (),
 ) -> Scorecard:
     """Score each photograph's candidates against its references, all as plain text.
 
@@ -37,8 +40,10 @@ def score(
     """
     if sets is None:
         sets = any(len(texts) > 1 for texts in candidates)
-    evaluation, blocks = Evaluation(candidates, references, seen, photographs), {}
-    metrics = {name: metric for name, metric in all_metrics().items() if sets or not metric.of_sets}
+    evaluation, blocks = Evaluation(candidates, references, seen, photographs, cache), {}
+    metrics = {
+        name: metric for name, metric in all_metrics().items() if name not in without and (sets or not metric.of_sets)
+    }
     with ThreadPoolExecutor(1) as background:
         if with_meteor:
             sentences = evaluation.written, evaluation.reference_sentences

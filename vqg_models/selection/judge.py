@@ -4,13 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from vqg_models.candidates import Candidates
 from vqg_models.parts import Part
 from vqg_models.photograph import Photograph
 from vqg_models.runtime import Runtime
 
-Weigh = Callable[[Photograph, Candidates], Candidates]
+if TYPE_CHECKING:
+    from vqg_models.generators.generator import Request
+
+Weigh = Callable[[Photograph, Candidates, "Request"], Candidates]
 
 
 @dataclass(frozen=True)

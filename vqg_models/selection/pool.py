@@ -11,27 +11,26 @@ from vqg_models.selection.wording import ORDERS, Wording, ngrams
 from vqg_models.text import stutters
 from vqg_models.vocabulary import END, PAD, UNKNOWN
 
-COMMON_IDF = 1.0  # A word such as "the" may come twice in a question.
-
 
 class Pool:
-    def __init__(self, candidates: Candidates, wording: Wording, settings: ByAgreement) -> None:
+    def __init__(self, candidates: Candidates, wording: Wording, settings: ByAgreement, phrase: int) -> None:
         self.wording, self.settings = wording, settings
         words, weights = wording.numbered(candidates.questions), np.array(candidates.weights)
         as_bytes = words.view(f"V{words.strides[0]}")[:, 0]
         _, first, which = np.unique(as_bytes, return_index=True, return_inverse=True)
         self.words, self.weights = words[first], np.bincount(which, weights / weights.sum()).astype(np.float32)
         self.candidates = replace(candidates.take(first.tolist()), weights=self.weights.tolist())
-        self.usable = self._usable()
+        self.usable = self._usable(phrase)
         # From here, an entry for each n-gram of each candidate.
         self.rows, self.orders, codes = ngrams(self.words)
-        distinct, self.columns = np.unique(codes, return_inverse=True)
-        self.idf = wording.idf.of(distinct)[self.columns]
+        _, self.columns = np.unique(codes, return_inverse=True)
+        self.idf = wording.idf_of(self.words)
         self.lengths = np.bincount(self.rows[self.orders == 0], minlength=len(self.words))
 
-    def _usable(self) -> np.ndarray:
-        """[C]: finished, with no unknown word, and not repeating itself."""
+    def _usable(self, phrase: int) -> np.ndarray:
+        """[C]: finished, with no unknown word, made of phrases that people have used, and not repeating itself."""
         usable = (self.words[:, 1:] == END).any(1) & ~(self.words == UNKNOWN).any(1)
+        usable &= self.wording.is_fluent(self.words, phrase)
         ordered = np.sort(self.words, 1)
         has_a_word_twice = ((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] != PAD)).any(1)
         for row in np.flatnonzero(has_a_word_twice & usable):
@@ -41,7 +40,7 @@ class Pool:
     def _repeats(self, words: list[int]) -> bool:
         """A stutter, or a telling word used twice, as in "is the dog a dog"."""
         twice = np.array([word for word in set(words) if words.count(word) > 1], np.uint64)
-        return stutters(words) or bool((self.wording.idf.of(twice) > COMMON_IDF).any())
+        return stutters(words) or not self.wording.is_common(twice).all()
 
     def _tf_idf(self, orders: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Rows, columns and values, whose products are cosines averaged over the n-gram orders, as in CIDEr."""

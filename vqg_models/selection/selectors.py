@@ -1,29 +1,34 @@
 """The ways to pick a photograph's questions from its candidates."""
 
-import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from vqg_models.candidates import Candidates
 from vqg_models.parts import Part
+from vqg_models.selection.meaning import asked, named
 
 if TYPE_CHECKING:
+    from vqg_models.generators.generator import Request
+    from vqg_models.selection.pool import Pool
     from vqg_models.selection.wording import Wording
 
 
 @dataclass(frozen=True)
 class Selector(Part, ABC):
     @abstractmethod
-    def choose(self, candidates: Candidates, wording: "Wording", count: int) -> Candidates:
-        """At most `count` of them, best first."""
+    def choose(self, candidates: Candidates, wording: "Wording", request: "Request", chosen: Candidates) -> Candidates:
+        """Those to add to the ones already `chosen`, best first, up to the sampler's count in all."""
+
+    def wants_more(self, chosen: Candidates, count: int) -> bool:
+        return len(chosen) < count
 
 
 @dataclass(frozen=True)
 class AsDrawn(Selector):
     """The papers' schemes: whatever the search wrote, repeats and all."""
 
-    def choose(self, candidates: Candidates, wording: "Wording", count: int) -> Candidates:
+    def choose(self, candidates: Candidates, wording: "Wording", request: "Request", chosen: Candidates) -> Candidates:
         return candidates
 
 
@@ -33,50 +38,76 @@ class ByAgreement(Selector):
 
     idf_floor: float = 1.0  # Added to each n-gram's IDF, so that common words count for something.
     length_sigma: float = 6.0  # As in CIDEr-D.
+    # Where the training questions are at hand, each run of this many tokens must be among them. Given first words may
+    # be strange to the model, which then breaks its sentences more often.
+    phrase: int = 3
+    phrase_after_prefix: int = 5
+
+    def pool(self, candidates: Candidates, wording: "Wording", request: "Request") -> "Pool":
+        from vqg_models.selection.pool import Pool
+
+        return Pool(candidates, wording, self, self.phrase_after_prefix if request.prefix else self.phrase)
 
 
 @dataclass(frozen=True)
 class DiverseSet(ByAgreement):
-    """The consensus, then by maximal marginal relevance: each next question covers most of what is still uncovered."""
+    """The consensus, then by maximal marginal relevance: each next question covers most of what is still uncovered.
+
+    No two ask the same, in other words or of another thing.
+    """
+
+    version = 2
 
     novel_prior: float = 0.75  # For a sentence that is not among the training questions: most nonsense is new.
     telling_idf: float = 2.0  # A question without a word this rare is marked down, since it would suit any photograph.
 
-    def choose(self, candidates: Candidates, wording: "Wording", count: int) -> Candidates:
+    def choose(self, candidates: Candidates, wording: "Wording", request: "Request", chosen: Candidates) -> Candidates:
         import numpy as np
 
-        from vqg_models.selection.pool import Pool
-
-        pool = Pool(candidates, wording, self)
-        if not pool.usable.any():
-            return candidates.take([])
+        pool, wanted = self.pool(candidates, wording, request), request.sampler.count - len(chosen)
         specificity = pool.highest_idf().clip(max=self.telling_idf) + self.idf_floor
         prior = specificity * np.where(wording.is_novel(pool.words), self.novel_prior, 1)
-        chosen = [int(np.where(pool.usable, pool.agreement() * prior, -1).argmax())]
-        if count > 1:
-            similarity = pool.similarity()
-            covered, free = similarity[chosen[0]].copy(), pool.usable.copy()
-            free[chosen] = False
-            while len(chosen) < count and free.any():
-                gain = (np.maximum(similarity - covered, 0) * pool.weights).sum(1) * prior
-                best = int(np.where(free, gain * (1 - covered), -1).argmax())
-                chosen.append(best)
-                free[best] = False
-                covered = np.maximum(covered, similarity[best]).clip(max=1)
-        return pool.candidates.take(chosen)
+        if pool.candidates.confidence is not None:
+            prior *= pool.candidates.confidence
+        meanings = np.array([asked(question.tokens) for question in pool.candidates.questions])
+        free = pool.usable.copy()
+        for question in chosen.questions:
+            free &= meanings != asked(question.tokens)
+        similarity = pool.similarity() if wanted > 1 else np.zeros((len(free), 1))
+        rows: list[int] = []
+        gain, covered = pool.agreement(), np.zeros(len(free), np.float32)
+        while len(rows) < wanted and free.any():
+            best = int(np.where(free, gain * prior, -1).argmax())
+            rows.append(best)
+            free &= meanings != meanings[best]
+            covered = np.maximum(covered, similarity[best]).clip(max=1)
+            gain = (np.maximum(similarity - covered, 0) * pool.weights).sum(1) * (1 - covered)
+        return pool.candidates.take(rows)
 
 
 @dataclass(frozen=True)
 class Exploration(ByAgreement):
-    keep: float = 0.41
+    """Every different question that passes the bar, however few that is."""
 
-    def choose(self, candidates: Candidates, wording: "Wording", count: int) -> Candidates:
+    version = 2
+
+    least_agreement: float = 0.1  # As a share of the highest. What agrees with nothing is mostly nonsense.
+    least_confidence: float = 0.2
+
+    def choose(self, candidates: Candidates, wording: "Wording", request: "Request", chosen: Candidates) -> Candidates:
         import numpy as np
 
-        from vqg_models.selection.pool import Pool
+        pool = self.pool(candidates, wording, request)
+        agreement = pool.agreement()
+        passes = pool.usable & (agreement >= self.least_agreement * agreement.max())
+        if pool.candidates.confidence is not None:
+            passes &= np.array(pool.candidates.confidence) >= self.least_confidence
+        ranked = np.argsort(-agreement, kind="stable")
+        best_wording: dict[object, int] = {}
+        for row in ranked[passes[ranked]].tolist():
+            tokens = pool.candidates.questions[row].tokens
+            best_wording.setdefault((asked(tokens), named(tokens)), row)
+        return pool.candidates.take(list(best_wording.values())[: request.sampler.count])
 
-        pool = Pool(candidates, wording, self)
-        if not pool.usable.any():
-            return candidates.take([])
-        ranked = np.argsort(-pool.agreement(), kind="stable")
-        return pool.candidates.take(np.resize(ranked[pool.usable[ranked]][: math.ceil(self.keep * count)], count))
+    def wants_more(self, chosen: Candidates, count: int) -> bool:
+        return not chosen

@@ -5,20 +5,29 @@ Sentences are rows of word numbers [S, T], ended by END and filled with PAD.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
 from vqg_models.candidates import Question
+from vqg_models.selection.words import AUXILIARIES, DETERMINERS
 from vqg_models.vocabulary import END, PAD, SPECIALS, UNKNOWN, Vocabulary
 
 ORDERS = 4
 IDF_CAP = 5.5  # An evaluation set of a few hundred photographs can weigh no n-gram above this.
+COMMON_IDF = 1.0  # A word such as "the" is below this.
+PLAIN_IDF = 3.0  # For any other word, where none was measured.
+COMMON_WORDS = sorted(DETERMINERS | AUXILIARIES | {"what", "it", "in", "on", "to"})
 _MIX = np.uint64(0x9E3779B97F4A7C15)
+
+
+def _is_word(words: np.ndarray) -> np.ndarray:
+    return (words >= len(SPECIALS)) | (words == UNKNOWN)
 
 
 def ngrams(words: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each n-gram in the sentences: its sentence, its n - 1 and a 64-bit code."""
-    is_word = (words >= len(SPECIALS)) | (words == UNKNOWN)
+    is_word = _is_word(words)
     numbers = words.astype(np.uint64)
     code, parts = numbers, []
     for order in range(ORDERS):
@@ -61,13 +70,60 @@ class Idf:
         return np.where(self.codes[place] == codes, self.idf[place], IDF_CAP)
 
 
+class TrainingQuestions:
+    def __init__(self, words: np.ndarray) -> None:
+        self.words = words[:, : int((words != PAD).sum(1).max())]
+        self.sentences = np.sort(sentence_codes(self.words))
+        self.phrases = cache(lambda size: np.unique(_phrases(self.words, size)))
+
+    def have(self, words: np.ndarray) -> np.ndarray:
+        """[S]: whether each sentence is among them."""
+        return _is_among(sentence_codes(words), self.sentences)
+
+    def have_each_phrase(self, words: np.ndarray, size: int) -> np.ndarray:
+        """[S]: whether they have every run of `size` tokens in a sentence, its start and its end included."""
+        return (_is_among(_phrases(words, size), self.phrases(size)) | (words == PAD)).all(1)
+
+
+def _phrases(words: np.ndarray, size: int) -> np.ndarray:
+    """[S, T]: a code for the `size` tokens that end at each place."""
+    padded = np.pad(words, ((0, 0), (size - 1, 0))).astype(np.uint64)
+    codes = np.zeros(words.shape, np.uint64)
+    for offset in range(size):
+        codes = codes * _MIX + padded[:, offset : offset + words.shape[1]]
+    return codes
+
+
+def _is_among(codes: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    return ordered.take(np.searchsorted(ordered, codes), mode="clip") == codes
+
+
 @dataclass(frozen=True)
 class Wording:
-    """By default nothing is known: all n-grams weigh the same, and no sentence counts as new."""
+    """With no training questions, common words weigh little and the rest alike, and no sentence counts as new."""
 
-    vocabulary: Vocabulary = field(default_factory=Vocabulary)
-    idf: Idf = field(default_factory=Idf)
-    training_codes: np.ndarray | None = None  # The sorted `sentence_codes` of the training questions.
+    vocabulary: Vocabulary = field(default_factory=lambda: Vocabulary(COMMON_WORDS))
+    idf: Idf | None = None
+    training: TrainingQuestions | None = None
+
+    def idf_of(self, words: np.ndarray) -> np.ndarray:
+        """For each n-gram of the sentences, in the order of `ngrams`."""
+        if self.idf is not None:
+            distinct, place = np.unique(ngrams(words)[2], return_inverse=True)
+            return self.idf.of(distinct)[place]
+        of_word = np.where(words < len(self.vocabulary), COMMON_IDF / 2, PLAIN_IDF)
+        sums = np.pad(of_word.cumsum(1), ((0, 0), (1, 0)))
+        parts = []
+        for order in range(ORDERS):
+            rows, starts = np.nonzero(_is_word(words)[:, order:])
+            parts.append(sums[rows, starts + order + 1] - sums[rows, starts])
+        return np.concatenate(parts).clip(max=IDF_CAP)
+
+    def is_common(self, words: np.ndarray) -> np.ndarray:
+        """For word numbers [n]."""
+        if self.idf is None:
+            return words < len(self.vocabulary)
+        return self.idf.of(words.astype(np.uint64)) <= COMMON_IDF
 
     def numbered(self, questions: Sequence[Question]) -> np.ndarray:
         """Words outside the vocabulary get the numbers after it, which hold for these questions alone."""
@@ -83,7 +139,7 @@ class Wording:
         return words
 
     def is_novel(self, words: np.ndarray) -> np.ndarray:
-        if self.training_codes is None:
-            return np.zeros(len(words), bool)
-        codes = sentence_codes(words)
-        return self.training_codes.take(np.searchsorted(self.training_codes, codes), mode="clip") != codes
+        return ~self.training.have(words) if self.training else np.zeros(len(words), bool)
+
+    def is_fluent(self, words: np.ndarray, phrase: int) -> np.ndarray:
+        return self.training.have_each_phrase(words, phrase) if self.training else np.ones(len(words), bool)

@@ -1,6 +1,5 @@
 """Pretrained backbones from timm, as one module from pixels to features."""
 
-import hashlib
 import math
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from torch import Tensor, nn
 
 from vqg_models.errors import VqgError, unknown
+from vqg_models.vision.pretrained import sha256
 from vqg_models.vision.spec import ALIASES, EncoderSpec, resolve_layer
 
 WEIGHT_FILES = ("model.safetensors", "open_clip_model.safetensors")
@@ -76,11 +76,6 @@ def published_weights(name: str) -> Path:
     )
 
 
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def describe(backbone: str, layer: str, weights: Path | None = None) -> EncoderSpec:
     """The fp32 spec of a backbone."""
     name = ALIASES.get(backbone, backbone)
@@ -91,7 +86,7 @@ def describe(backbone: str, layer: str, weights: Path | None = None) -> EncoderS
         name,
         resolve_layer(name, layer),
         size,
-        _sha256(weights or published_weights(name)),
+        sha256(weights or published_weights(name)),
         weights.name if weights else None,
     )
 
@@ -99,7 +94,7 @@ def describe(backbone: str, layer: str, weights: Path | None = None) -> EncoderS
 def load_backbone(spec: EncoderSpec, folder: Path) -> Backbone:
     """The backbone that `spec` names. `folder` holds the spec, and the user's weights if it has them."""
     weights = folder / spec.weights_file if spec.weights_file else published_weights(spec.backbone)
-    if _sha256(weights) != spec.weights_sha256:
+    if sha256(weights) != spec.weights_sha256:
         raise VqgError(f"{weights} is not the file that these features were made with. Delete it to download it again.")
     configuration, net = _configuration(spec.backbone), _network(spec.backbone, spec.size, weights)
     return Backbone(net, spec.layer, configuration.mean, configuration.std).eval().requires_grad_(False)

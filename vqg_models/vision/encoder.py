@@ -8,31 +8,38 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 import torch
+from PIL import Image
 
+from vqg_models.devices import has_bfloat16
 from vqg_models.streams import chunks, cores, threaded
+from vqg_models.vision.blank import is_blank
 from vqg_models.vision.onnx_runtime import import_quietly
 from vqg_models.vision.pictures import PictureError, Source, decode_square
-from vqg_models.vision.spec import EncoderSpec
+from vqg_models.vision.spec import TOWER, EncoderSpec
 
 if TYPE_CHECKING:
     import onnxruntime
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 class Features(NamedTuple):
     vector: np.ndarray  # [F], float16
     grid: np.ndarray  # [cells, C], float16
+    is_blank: bool
 
 
 def as_fp32(spec: EncoderSpec) -> EncoderSpec:
     return replace(spec, precision="fp32", method=None, scales=None, quantisation=None)
 
 
-def runnable(spec: EncoderSpec) -> EncoderSpec:
-    """The spec itself, or its fp32 form where it needs a GPU and this machine has none."""
-    return as_fp32(spec) if spec.precision == "fp16" and not torch.cuda.is_available() else spec
+def runnable(spec: EncoderSpec, device: str) -> EncoderSpec:
+    """The spec itself, or its fp32 form where this machine lacks the hardware for its precision."""
+    lacks_gpu = spec.precision == "fp16" and not torch.cuda.is_available()
+    lacks_bfloat16 = spec.precision == "bf16" and not has_bfloat16(torch.device(device))
+    return as_fp32(spec) if lacks_gpu or lacks_bfloat16 else spec
 
 
 def open_graph(path: Path) -> "onnxruntime.InferenceSession":
@@ -59,11 +66,14 @@ class Encoder:
         self.batch_size = batch_size
         if spec.precision == "int8":
             self.session = _prepared_graph(spec, folder, graphs / f"{spec.id}.onnx")
+        elif spec.layer == TOWER:
+            from vqg_models.vision.tower import Tower
+
+            self.backbone: torch.nn.Module = Tower(spec, self.device, DTYPES[spec.precision])
         else:
             from vqg_models.vision.backbones import load_backbone
 
-            dtype = torch.float16 if spec.precision == "fp16" else torch.float32
-            self.backbone = load_backbone(spec, folder).to(self.device, dtype)
+            self.backbone = load_backbone(spec, folder).to(self.device, DTYPES[spec.precision])
             self.backbone.to(memory_format=torch.channels_last)
 
     def encode(self, sources: Iterable[T], read: Callable[[T], Source]) -> Iterator[Features | PictureError]:
@@ -80,7 +90,7 @@ class Encoder:
             if isinstance(item, PictureError):
                 return item
             vector, grid = self.session.run(None, {"pixels": item[None]})
-            return Features(vector[0].astype(np.float16), grid[0].astype(np.float16))
+            return Features(vector[0].astype(np.float16), grid[0].astype(np.float16), is_blank(item))
 
         if self.spec.precision == "int8":
             yield from threaded(int8, sources, cores(), self.batch_size)
@@ -88,6 +98,11 @@ class Encoder:
         for batch in chunks(threaded(pixels, sources, cores(), 2 * self.batch_size), self.batch_size):
             results = self._run([item for item in batch if not isinstance(item, PictureError)])
             yield from (item if isinstance(item, PictureError) else next(results) for item in batch)
+
+    def vector(self, picture: Image.Image) -> np.ndarray:
+        (features,) = self.encode([picture], lambda one: one)
+        assert isinstance(features, Features)
+        return features.vector
 
     def _run(self, pixels: list[np.ndarray]) -> Iterator[Features]:
         on_gpu = self.device.type == "cuda"
@@ -105,7 +120,8 @@ class Encoder:
                 self.batch_size = size // 2
                 log.warning("The GPU ran out of memory: going on with batches of %d", self.batch_size)
                 continue
-            yield from map(Features, *(output[:count].half().cpu().numpy() for output in outputs))
+            vectors, grids = (output[:count].half().cpu().numpy() for output in outputs)
+            yield from map(Features, vectors, grids, map(is_blank, pixels))
             pixels = pixels[count:]
 
 

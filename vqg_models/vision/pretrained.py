@@ -121,8 +121,6 @@ def _no_progress_bars() -> Iterator[None]:
 def load_pretrained(architecture: Any, name: str) -> Any:
     """A frozen model of a transformers class, in the precision of its file."""
     configuration = architecture.config_class.from_json_file(model_file(name, CONFIG))
-    if configuration.model_type != architecture.config_class.model_type:
-        raise VqgError(f"{name} is a {configuration.model_type} model. Choose one built like {SMOLVLM}.")
     folder = model_file(name, WEIGHTS).parent
     with _no_progress_bars():
         model = architecture.from_pretrained(folder, config=configuration, dtype="auto", use_safetensors=True)

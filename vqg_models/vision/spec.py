@@ -7,7 +7,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from vqg_models.errors import VqgError
 from vqg_models.parts import Part
+from vqg_models.vision.pretrained import CONFIG, PUBLISHED, WEIGHTS, model_file, sha256
 from vqg_models.vision.reading import READING_VERSION
 
 ALIASES = {
@@ -17,6 +19,7 @@ ALIASES = {
     "clip": "vit_base_patch32_clip_quickgelu_224.openai",
 }
 SPEC_FILE = "encoder.json"
+TOWER = "connector"  # The layer of a vision-language model whose output its language model reads.
 WEIGHTS_STEM = "backbone"
 
 
@@ -60,6 +63,17 @@ class EncoderSpec:
             stored = values.get("quantisation")
             values["quantisation"] = Quantisation(**stored) if stored else FORMAT_1_QUANTISATION
         return EncoderSpec(**values)
+
+
+def tower_spec(base: str) -> EncoderSpec:
+    """For the models that vqg knows, this needs no download."""
+    if base in PUBLISHED:
+        return EncoderSpec(base, TOWER, 512, PUBLISHED[base].digests[WEIGHTS], precision="bf16")
+    configuration = json.loads(model_file(base, CONFIG).read_bytes())
+    if configuration.get("model_type") != "idefics3":
+        raise VqgError(f"train.base={base} is not built like SmolVLM: its model_type must be idefics3.")
+    size = configuration["vision_config"]["image_size"]
+    return EncoderSpec(base, TOWER, size, sha256(model_file(base, WEIGHTS)), precision="bf16")
 
 
 def copy_spec(source: Path, target: Path) -> None:

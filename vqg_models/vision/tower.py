@@ -6,8 +6,10 @@ import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface, Idefics3ForConditionalGeneration
 
+from vqg_models.errors import VqgError
 from vqg_models.linear import PackedLinear, pack_linear_layers
-from vqg_models.vision.pretrained import load_pretrained
+from vqg_models.vision.pretrained import WEIGHTS, load_pretrained, model_file, sha256
+from vqg_models.vision.spec import EncoderSpec
 
 QUERIES = 256  # Their scores against 1,024 keys stay in the processor's cache.
 BLOCKWISE = "vqg_blockwise"
@@ -35,9 +37,11 @@ class Tower(nn.Module):
     The picture is one tile. Cutting it into several, as the model's own processor does, is thirteen times slower.
     """
 
-    def __init__(self, base: str, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(self, spec: EncoderSpec, device: torch.device, dtype: torch.dtype) -> None:
         super().__init__()
-        whole = load_pretrained(Idefics3ForConditionalGeneration, base).model
+        if sha256(model_file(spec.backbone, WEIGHTS)) != spec.weights_sha256:
+            raise VqgError(f"The weights of {spec.backbone} have changed since this model was made. Train it again.")
+        whole = load_pretrained(Idefics3ForConditionalGeneration, spec.backbone).model
         self.vision, self.connector = whole.vision_model.to(device, dtype), whole.connector.to(device, dtype)
         self.dtype = dtype
         if device.type == "cpu":

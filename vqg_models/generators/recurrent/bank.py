@@ -61,10 +61,18 @@ class Bank:
     def _search(self) -> tuple[Projection, Linear]:
         return Projection(self.mean, self.axes), Linear(self.keys.float())
 
-    def nearest(self, vectors: Tensor, style: int, count: int) -> list[tuple[Tensor, Tensor]]:
-        """For each photograph, the questions of its nearest entries in a style [n, T], and how near each is [n]."""
+    def nearest(
+        self, vectors: Tensor, style: int, count: int, among: Tensor | None = None
+    ) -> list[tuple[Tensor, Tensor]]:
+        """For each photograph, the questions of its nearest entries in a style [n, T], and how near each is [n].
+
+        With `among` [Q], only the entries that have such a question are searched.
+        """
         project, compare = self._search
         in_style = self.styles == style
+        if among is not None:
+            so_far = torch.cat([torch.zeros(1, dtype=torch.long), among.cumsum(0)])
+            in_style &= so_far[self.first].diff() > 0
         similarity = compare(project(vectors)).masked_fill_(~in_style, -2)
         values, entries = similarity.topk(min(count, int(in_style.sum())))
         results = []

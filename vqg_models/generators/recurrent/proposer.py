@@ -17,19 +17,20 @@ from vqg_models.generators.recurrent.stepper import State, Stepper
 from vqg_models.generators.recurrent.weights import Weights
 from vqg_models.photograph import Photograph, randomness, stacked
 from vqg_models.samplers import Choosing, Latent, parse_sampler
-from vqg_models.selection.wording import Wording, sentence_codes
+from vqg_models.selection.meaning import mentions, topic_stems
+from vqg_models.selection.wording import TrainingQuestions, Wording
 from vqg_models.text import tokenize
 from vqg_models.vocabulary import END, PAD, STYLES
 
+WIDENINGS = 3  # A network may be too sure of itself, or a prefix rare.
 ROWS = 2048  # Decoded together, over as many photographs as that takes.
 
 
 class WordProposer(Proposer):
-    widenings = 3  # A network may be too sure of itself, or a prefix rare.
-
     def __init__(self, weights: Weights) -> None:
         self.weights = weights
         self.question = lru_cache(maxsize=1 << 16)(self._question)
+        self.on_topic = lru_cache(maxsize=4)(self._on_topic)
 
     @cached_property
     def stepper(self) -> Stepper:
@@ -42,11 +43,23 @@ class WordProposer(Proposer):
         return WordProposer(self.weights.captioner)
 
     @cached_property
-    def _training_codes(self) -> np.ndarray | None:
-        return np.sort(sentence_codes(self.weights.bank.words.numpy())) if self.weights.bank else None
+    def _training(self) -> TrainingQuestions | None:
+        return TrainingQuestions(self.weights.bank.words.numpy()) if self.weights.bank else None
+
+    def _on_topic(self, about: str) -> Tensor | None:
+        """[Q]: which of the bank's questions mention it."""
+        assert self.weights.bank is not None
+        if not about:
+            return None
+        topic = topic_stems(tuple(tokenize(about)))
+        is_topical = torch.tensor([mentions((word,), topic) for word in self.weights.vocabulary.words])
+        return is_topical[self.weights.bank.words].any(1)
+
+    def can_widen(self, request: Request, found: int) -> bool:
+        return request.widened < WIDENINGS
 
     def wording(self, style: str) -> Wording:
-        return Wording(self.weights.vocabulary, self.weights.idf[style], self._training_codes)
+        return Wording(self.weights.vocabulary, self.weights.idf[style], self._training)
 
     def check(self, request: Request) -> None:
         for word in request.prefix:
@@ -148,8 +161,9 @@ class WordSearch:
     def _retrieved(self) -> list[Candidates]:
         assert self.weights.bank is not None
         settings, pools = self.settings, []
-        count = settings.neighbours * 8**self.request.widened
-        for found, near in self.weights.bank.nearest(self.images, STYLES[self.request.style], count):
+        count = settings.neighbours * 4**self.request.widened
+        among = self.proposer.on_topic(self.request.about)
+        for found, near in self.weights.bank.nearest(self.images, STYLES[self.request.style], count, among):
             words, weights = found.numpy(), (near * settings.nearness).softmax(0).numpy() * settings.neighbour_share
             fitting = (words[:, : len(self.prefix)] == self.prefix).all(1)
             pools.append(self.proposer.candidates(words[fitting], weights[fitting]))

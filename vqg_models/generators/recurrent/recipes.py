@@ -12,6 +12,7 @@ from vqg_models.parts import Part, setting
 from vqg_models.photograph import FEATURES
 from vqg_models.runtime import Runtime
 from vqg_models.samplers import Choosing, Latent, Sampler, WordByWord
+from vqg_models.selection.premise import PremiseCheck
 
 if TYPE_CHECKING:
     from vqg_models.generators.recurrent.networks.decoder import Network, Sizes
@@ -21,6 +22,8 @@ CAPTIONER = "captioner"
 
 @dataclass(frozen=True)
 class Decoding(Part):
+    version = 2
+
     steps: int = 24  # A question has at most this many tokens after any prefix, END included.
     # The rest make the pool for consensus, diverse sets and exploration.
     candidates: int = 256
@@ -219,6 +222,7 @@ class Best(Grounded):
     )
 
     retrieves = True
+    judge = PremiseCheck()
     word_sources = ("questions", "captions")
 
     @property

@@ -13,7 +13,6 @@ import numpy as np
 import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, Idefics3ForConditionalGeneration
 
 from vqg_models.vision.pretrained import TOKENIZER, load_pretrained, model_file
@@ -84,9 +83,18 @@ def _attend_in_trees(
     parts = zip(trees, queries.split(sizes, 2), keys.split(sizes, 2), values.split(sizes, 2), strict=True)
     attended = []
     for (tree, visible), own_queries, new_keys, new_values in parts:
-        memory = tree.remember(module.layer_idx, new_keys, new_values)
-        attended.append(scaled_dot_product_attention(own_queries, *memory, visible, scale=scaling, enable_gqa=True))
-    return torch.cat(attended, 2).transpose(1, 2), None
+        memory = tree.remember(module.layer_idx, new_keys.float(), new_values.float())
+        attended.append(_attend(own_queries * scaling, *memory, visible))
+    return torch.cat(attended, 2).transpose(1, 2).to(queries.dtype), None
+
+
+def _attend(queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor) -> Tensor:
+    """Several query heads share each key head. At these sizes plain fp32 products beat PyTorch's fused kernel."""
+    with torch.autocast(queries.device.type, enabled=False):
+        grouped = queries.float().reshape(keys.shape[1], -1, queries.shape[3])
+        scores = (grouped @ keys[0].mT).unflatten(1, (-1, len(visible)))
+        weights = scores.masked_fill_(~visible, -torch.inf).softmax(3).flatten(1, 2)
+        return (weights @ values[0]).view(queries.shape)
 
 
 AttentionInterface.register(IN_TREES, _attend_in_trees)

@@ -7,15 +7,7 @@ import numpy as np
 import torch
 
 from vqg_models.generators.vlm.language import Language, Tree
-
-
-@dataclass(frozen=True)
-class Drawing:
-    samples: int = 48
-    temperature: float = 0.8
-    top_k: int = 64
-    min_p: float = 0.02  # A token this much less likely than the likeliest is never drawn.
-    max_tokens: int = 16  # After the opening. Longer questions are seldom good, and each token costs a step.
+from vqg_models.generators.vlm.recipes import Drawing
 
 
 @dataclass(frozen=True)
@@ -51,8 +43,13 @@ class Growth:
         openings: Mapping[str, float],
         drawing: Drawing,
         random: np.random.Generator,
+        topic: Sequence[int] = (),
     ) -> None:
-        """`openings` are first words, each with its share of the samples. An empty one leaves the model free."""
+        """`openings` are first words, each with its share of the samples. An empty one leaves the model free.
+
+        `topic` has tokens to favour until one of them has been said.
+        """
+        self.topic = topic
         self.language, self.tree, self.drawing, self.random = language, tree, drawing, random
         self.finished: list[Drawn] = []
         self.growing = []
@@ -63,7 +60,12 @@ class Growth:
 
     def advance(self, tokens: np.ndarray, log_probabilities: np.ndarray) -> None:
         """Both are [growing, top_k], likeliest first."""
-        weights = np.exp((log_probabilities - log_probabilities[:, :1]) / self.drawing.temperature, dtype=np.float64)
+        scores = log_probabilities.astype(np.float64)
+        if self.topic:
+            for row, sample in enumerate(self.growing):
+                if set(self.topic).isdisjoint(self.tree.said(sample.node)):
+                    scores[row, np.isin(tokens[row], self.topic)] += self.drawing.topic_bonus
+        weights = np.exp((scores - scores.max(1, keepdims=True)) / self.drawing.temperature)
         weights[weights < self.drawing.min_p] = 0
         samples, self.growing = self.growing, []
         for row, sample in enumerate(samples):

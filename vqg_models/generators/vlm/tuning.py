@@ -1,0 +1,136 @@
+"""Trains the adapter. A photograph's questions are branches of one tree, so its prompt is computed once."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from vqg_models.devices import has_bfloat16
+from vqg_models.errors import VqgError
+from vqg_models.generators.checkpoints import Tensors, resume_checkpoint, save_checkpoint
+from vqg_models.generators.training import Epoch, Fitted, Training, TrainingData, has_stalled
+from vqg_models.generators.vlm.adapter import Adapter
+from vqg_models.generators.vlm.language import Language
+from vqg_models.generators.vlm.prompts import TUNED
+from vqg_models.generators.vlm.proposer import TunedProposer
+from vqg_models.generators.vlm.recipes import Adapted
+from vqg_models.streams import chunks
+
+MAX_TOKENS = 32  # Of a question.
+QUESTIONS_A_TREE = 10
+TREES_AT_ONCE = {"cpu": 4, "cuda": 16}  # Bounds memory. Their gradients add up to a batch's.
+MAX_GRADIENT_NORM = 1.0
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One photograph's questions in one style, as tokens."""
+
+    photograph: int
+    style: str
+    questions: list[list[int]]
+
+    def __len__(self) -> int:
+        return sum(map(len, self.questions))
+
+
+def _as_question(text: str) -> str:
+    text = text.rstrip(" ?.!")
+    return f" {text[:1].upper()}{text[1:]}?"
+
+
+def lessons_of(data: TrainingData, split: str, language: Language) -> list[Lesson]:
+    grouped: dict[tuple[int, str], list[list[int]]] = {}
+    for question in data.questions(split):
+        tokens = language.encode(_as_question(question.text))[:MAX_TOKENS]
+        grouped.setdefault((question.photograph, question.style), []).append(tokens)
+    return [Lesson(*key, some) for key in sorted(grouped) for some in chunks(grouped[key], QUESTIONS_A_TREE)]
+
+
+def summed_loss(language: Language, lessons: Sequence[Lesson], pictures: np.ndarray) -> Tensor:
+    trees, wanted, targets = [], [], list[int]()
+    for lesson, picture in zip(lessons, pictures, strict=True):
+        tree = language.tree(picture, TUNED[lesson.style])
+        trees.append(tree)
+        wanted.append([node for tokens in lesson.questions for node in tree.branch(tokens[:-1])])
+        targets += [token for tokens in lesson.questions for token in tokens]
+    logits = language(trees, wanted)
+    return cross_entropy(logits.float(), torch.tensor(targets, device=logits.device), reduction="sum")
+
+
+class Tuner:
+    """Losses are in nats a token. Each epoch seeds itself, so a resumed run repeats an unbroken one."""
+
+    def __init__(self, recipe: Adapted, data: TrainingData, seed: int, device: torch.device) -> None:
+        self.recipe, self.data, self.seed, self.device = recipe, data, seed, device
+        self.mixed = recipe.precision == "auto" and has_bfloat16(device)
+        self.language = Language(recipe.base, device, torch.bfloat16 if self.mixed else torch.float32)
+        torch.manual_seed(seed)
+        self.adapter = Adapter(self.language, recipe)
+        self.optimizer = torch.optim.AdamW(self.adapter.parameters, weight_decay=recipe.weight_decay, fused=True)
+
+    def _loss(self, lessons: Sequence[Lesson]) -> Tensor:
+        pictures = self.data.features("embeddings", [lesson.photograph for lesson in lessons])
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed):
+            return summed_loss(self.language, lessons, pictures)
+
+    def train_epoch(self, lessons: Sequence[Lesson], done: int) -> Epoch:
+        """The rate falls in a straight line, and would reach 0 after the last epoch."""
+        recipe = self.recipe
+        order = np.random.default_rng([self.seed, done]).permutation(len(lessons))
+        size = min(recipe.batch_size, math.ceil(len(lessons) / recipe.least_steps))
+        batches = list(chunks((lessons[place] for place in order), size))[: recipe.max_steps]
+        total = torch.zeros((), device=self.device)
+        for step, batch in enumerate(batches):
+            progress = (done + step / len(batches)) / recipe.epochs
+            self.optimizer.param_groups[0]["lr"] = recipe.learning_rate * (1 - progress)
+            self.optimizer.zero_grad()
+            for some in chunks(batch, TREES_AT_ONCE[self.device.type]):
+                loss = self._loss(some)
+                (loss / sum(map(len, batch))).backward()
+                total += loss.detach()
+            torch.nn.utils.clip_grad_norm_(self.adapter.parameters, MAX_GRADIENT_NORM)
+            self.optimizer.step()
+        tokens = sum(len(lesson) for batch in batches for lesson in batch)
+        return {"train_loss": total.item() / tokens, "learning_rate": recipe.learning_rate * (1 - done / recipe.epochs)}
+
+    @torch.no_grad()
+    def validate(self, lessons: Sequence[Lesson]) -> float:
+        total = sum(self._loss(some).item() for some in chunks(lessons, TREES_AT_ONCE[self.device.type]))
+        return total / sum(map(len, lessons))
+
+
+def fit(recipe: Adapted, training: Training) -> Fitted:
+    tuner = Tuner(recipe, training.data, training.seed, torch.device(training.device))
+    adapter, checkpoint = tuner.adapter, training.work / "checkpoint.safetensors"
+    train, val = (lessons_of(training.data, split, tuner.language) for split in ("train", "val"))
+    if training.parent:
+        adapter.load(training.parent)
+    groups, history = resume_checkpoint(checkpoint, tuner.optimizer)
+    best: Tensors = groups.get("best", {})
+    if groups:
+        adapter.restore(groups["adapter"])
+    while len(history) < recipe.epochs and not has_stalled([one["val_loss"] for one in history], recipe.patience):
+        epoch = {"epoch": len(history) + 1} | tuner.train_epoch(train, len(history))
+        epoch["val_loss"] = tuner.validate(val)
+        if not math.isfinite(epoch["train_loss"] + epoch["val_loss"]):
+            raise VqgError(
+                f"The loss stopped being finite in epoch {epoch['epoch']}. "
+                f"Lower train.learning_rate from {recipe.learning_rate}, or set train.precision=fp32."
+            )
+        if all(epoch["val_loss"] < earlier["val_loss"] for earlier in history):
+            best = adapter.state()
+        with torch.autocast(training.device, torch.bfloat16, enabled=tuner.mixed):
+            training.on_epoch(epoch, TunedProposer(tuner.language, recipe.decoding))
+        history.append(epoch)
+        save_checkpoint(checkpoint, {"adapter": adapter.state(), "best": best}, tuner.optimizer, history)
+    adapter.restore(best)
+    adapter.save(training.folder)
+    kept = min(history, key=lambda epoch: epoch["val_loss"])
+    facts = {"epochs": len(history), "best_epoch": kept["epoch"], "val_loss": kept["val_loss"]}
+    facts |= {"sentences": sum(len(lesson.questions) for lesson in train), "photographs": training.data.training_count}
+    return Fitted(history, facts, {"styles": sorted({lesson.style for lesson in train})})

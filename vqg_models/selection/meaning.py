@@ -1,0 +1,60 @@
+"""What a question asks, apart from its wording and from the things that it asks it of."""
+
+from functools import lru_cache
+
+from vqg_models.selection.nouns import things_in, usual_tag
+from vqg_models.selection.words import AUXILIARIES, COLOURS, FILLERS, QUESTION_WORDS, SYNONYMS
+
+Tokens = tuple[str, ...]
+# Once one of these is asked for, other words seldom make it another question.
+DECISIVE = ("kind", "name", "color", "old", "own", "cost", "weigh", "many")
+CATEGORIES = frozenset({"animal", "food", "vehicle", "plant"})
+STEM = 5  # Letters that two forms of a word are taken to share.
+
+
+def _stem(word: str) -> str:
+    return SYNONYMS.get(word, word).removesuffix("ing").removesuffix("ed").removesuffix("s").removesuffix("e")[:STEM]
+
+
+@lru_cache(maxsize=1 << 16)
+def asked(tokens: Tokens) -> frozenset[str]:
+    """Equal for "How old is this plane?", "How old is this airplane?" and "What is the age of the pilot?"."""
+    naming = {place for thing in things_in(tokens) for place in range(thing.start, thing.end)}
+    rest = [SYNONYMS.get(word, word) for place, word in enumerate(tokens) if place not in naming]
+    rest = [word for word in rest if word not in FILLERS]
+    for word in rest[:2]:
+        if word in DECISIVE:
+            return frozenset([word])
+    if not rest and tokens[:1] in (("what",), ("which",)) and len(things_in(tokens)) <= 1 and "is" in tokens[-2:]:
+        return frozenset(["kind"])  # As in "What bird is this?".
+    is_open = bool(tokens) and tokens[0] in QUESTION_WORDS
+    return frozenset([*map(_stem, rest), "open" if is_open else "yes or no"])
+
+
+def named(tokens: Tokens) -> frozenset[str]:
+    return frozenset(thing.name for thing in things_in(tokens))
+
+
+@lru_cache(maxsize=1 << 16)
+def answers_itself(tokens: Tokens) -> bool:
+    """As do "Is this a bird?", "What color is the red car?" and "What kind of animal is the sheep?"."""
+    things = things_in(tokens)
+    if not things:
+        return False
+    if tokens[0] in AUXILIARIES and asked(tokens) == {"yes or no"}:
+        return tokens[1] in ("this", "that", "it", "there", "these", "those", "they") and "or" not in tokens
+    if asked(tokens) == {"color"}:
+        return things[0].start > 0 and tokens[things[0].start - 1] in COLOURS
+    if len(things) == 2 and things[0].name in CATEGORIES and things[1].end == len(tokens):
+        between = tokens[things[0].end : things[1].start]
+        return tokens[0] == "what" and len(between) == 2 and between[0] in ("is", "are")
+    return False
+
+
+def topic_stems(topic: Tokens) -> frozenset[str]:
+    telling = [word for word in topic if word not in FILLERS and usual_tag(word)[:2] in ("NN", "JJ", "VB")]
+    return frozenset(map(_stem, telling or topic))
+
+
+def mentions(tokens: Tokens, stems: frozenset[str]) -> bool:
+    return any(_stem(word) in stems for word in tokens)
