@@ -32,6 +32,9 @@ def prepare(workspace: Workspace) -> None:
     workspace.prefect.mkdir(exist_ok=True)
     for name, value in QUIET.items():
         os.environ.setdefault(name, value)
+    for name in ("ALL_PROXY", "all_proxy"):
+        if os.environ.get(name, "").startswith("socks://"):  # GNOME's spelling, with which no httpx client starts.
+            os.environ[name] = os.environ[name].replace("socks://", "socks5://", 1)
     os.environ["PREFECT_HOME"] = str(workspace.prefect)
     os.environ["PREFECT_SERVER_UI_STATIC_DIRECTORY"] = str(workspace.prefect / "ui")
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.environ["TMPDIR"] = tempfile.tempdir = str(scratch)
