@@ -2,12 +2,15 @@
 
 import hashlib
 import json
+import select
+import socket
 import threading
 import time
 import zipfile
 from collections import Counter
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 from vqg.tasks.fetch import datasets
 
@@ -56,6 +59,37 @@ def serving(root):
             yield server
         finally:
             server.shutdown()
+
+
+class SocksHandler(BaseRequestHandler):
+    """SOCKS 5, which leads to the test's own server whatever address is asked for."""
+
+    def handle(self):
+        self.server.connections += 1
+        self.request.recv(256)
+        self.request.sendall(b"\5\0")
+        self.request.recv(512)
+        self.request.sendall(b"\5\0\0\1" + bytes(6))
+        with socket.create_connection(self.server.target) as target, suppress(OSError):
+            other = {self.request: target, target: self.request}
+            while True:
+                (ready, *_), _, _ = select.select(list(other), [], [])
+                data = ready.recv(65536)
+                if not data:
+                    return
+                other[ready].sendall(data)
+
+
+@contextmanager
+def socks_proxy(server):
+    with ThreadingTCPServer(("127.0.0.1", 0), SocksHandler) as proxy:
+        proxy.daemon_threads, proxy.target, proxy.connections = True, server.server_address, 0
+        proxy.url = f"socks5://127.0.0.1:{proxy.server_address[1]}"
+        threading.Thread(target=proxy.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield proxy
+        finally:
+            proxy.shutdown()
 
 
 def write_mirror(release, root):

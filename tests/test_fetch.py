@@ -3,18 +3,21 @@
 import hashlib
 import io
 import shutil
+import ssl
 import time
 import zipfile
 
+import httpx
 import pytest
-from driving import made, run_here, states
-from mirror import Handler, mirror_settings, serving, write_mirror
+from driving import cli, made, run_here, states
+from mirror import Handler, mirror_settings, serving, socks_proxy, write_mirror
 
 from vqg.storage.parquet import read_rows
 from vqg.storage.workspace import Workspace
-from vqg.tasks.fetch import archives, http, web
+from vqg.tasks.fetch import archives, datasets, http, web
 from vqg.tasks.fetch.archives import Archive, Archives, unpack
-from vqg.tasks.fetch.photographs import Link, PhotographFetcher
+from vqg.tasks.fetch.links import Link
+from vqg.tasks.fetch.photographs import PhotographFetcher
 from vqg.tasks.fetch.scenes import Scene
 from vqg.tasks.fetch.step import FetchSettings
 from vqg.tasks.readers.release import is_listing
@@ -38,8 +41,8 @@ def server(tmp_path, monkeypatch):
 
 @pytest.fixture
 def fetch(server, tmp_path):
-    def fetched(names, scattered=False, **settings):
-        links = [Link(name, f"{server.url}/{name}", server.url, scattered) for name in names]
+    def fetched(names, *, optional=False, **settings):
+        links = [Link(name, f"{server.url}/{name}", server.url, optional=optional) for name in names]
         rows = PhotographFetcher(Workspace(tmp_path / "w"), FetchSettings(**settings)).fetch(links)
         return {row["image_id"]: (row["outcome"], row["detail"]) for row in rows}
 
@@ -112,18 +115,124 @@ def test_a_host_gets_several_requests_at_once_but_no_more_than_its_limit(server,
     assert max(most) == 3
 
 
-@pytest.mark.parametrize("scattered", [False, True])
-@pytest.mark.parametrize(
-    "outage", [lambda request: request.connection.close(), lambda request: request.reply(b"<html>Log in")]
-)
-def test_an_outage_is_an_error_and_records_no_dead_link(server, fetch, outage, scattered):
-    fetch(GOOD[:5], scattered)
+OUTAGES = [lambda request: request.connection.close(), lambda request: request.reply(b"<html>Log in")]
+
+
+@pytest.mark.parametrize("outage", OUTAGES)
+def test_an_outage_is_an_error_and_records_no_dead_link(server, fetch, outage):
+    fetch(GOOD[:5])
     server.everything = outage
     for _ in range(4):
         with pytest.raises(VqgError, match="looks like an outage"):
-            fetch(GOOD, scattered, attempts=1)
+            fetch(GOOD, attempts=1)
     server.everything = None
-    assert set(fetch(GOOD, scattered).values()) == {("ok", "")}
+    assert set(fetch(GOOD).values()) == {("ok", "")}
+
+
+@pytest.mark.parametrize("outage", OUTAGES)
+def test_an_outage_of_optional_photographs_stops_nothing_and_records_no_dead_link(server, fetch, outage):
+    fetch(GOOD[:5], optional=True)
+    server.everything = outage
+    for _ in range(4):
+        outcomes = fetch(GOOD, optional=True, attempts=1)
+        assert [outcome for outcome, _ in outcomes.values()] == ["ok"] * 5 + ["passing"] * 25
+    server.everything = None
+    assert set(fetch(GOOD, optional=True).values()) == {("ok", "")}
+
+
+def test_a_host_that_limits_each_run_gives_everything_in_the_end(server, fetch):
+    def five_a_run(request):
+        if server.asked.total() > 5:
+            return request.reply(status=429)
+        return Handler.file(request)
+
+    server.everything = five_a_run
+    for run in range(1, 7):
+        server.asked.clear()
+        outcomes = [outcome for outcome, _ in fetch(GOOD, optional=True, attempts=1, per_host=1).values()]
+        assert (outcomes.count("ok"), outcomes.count("passing")) == (5 * run, 30 - 5 * run)
+        assert server.asked.total() <= 12
+
+
+def test_an_optional_link_that_never_answers_is_given_up(server, fetch):
+    server.faults["/gone"] = lambda request: request.connection.close()
+    assert [fetch(["gone"], optional=True)["gone"][0] for _ in range(3)] == ["passing", "passing", "dead"]
+
+
+@pytest.fixture
+def web_links(server, tmp_path, monkeypatch):
+    """Fetches links to any host from the loopback server, which plays a proxy. No name is looked up."""
+    monkeypatch.setenv("http_proxy", server.url)
+    monkeypatch.setenv("no_proxy", "")
+
+    def fetched(urls, **settings):
+        fetcher = PhotographFetcher(Workspace(tmp_path / "w"), FetchSettings(private_addresses=True, **settings))
+        return fetcher.fetch([Link(url, url, url, optional=True) for url in urls])
+
+    return fetched
+
+
+def test_flickr_is_one_host_and_is_asked_for_a_size_that_it_serves(server, web_links):
+    busy, most = [], []
+
+    def flickr(request):
+        busy.append(0)
+        time.sleep(0.03)
+        most.append(len(busy))
+        busy.pop()
+        number = int(request.path.split("/")[3])
+        if request.path.endswith("_z.jpg") != (number == 0):  # The first has only its original.
+            return request.reply(jpeg(number))
+        return request.reply(status=404 if number == 0 else 429)
+
+    server.everything = flickr
+    urls = [f"http://farm{number}.staticflickr.com/{number}/12_ab_o.png" for number in range(12)]
+    assert {row["outcome"] for row in web_links(urls, flickr_per_second=100, per_host=2)} == {"ok"}
+    assert [path for path in server.asked if "_o." in path] == urls[:1]
+    assert max(most) <= 2
+
+
+def test_flickr_is_paced(server, web_links):
+    server.everything = lambda request: request.reply(status=404)
+    web_links([f"http://c{number}.staticflickr.com/1_ab_z.jpg" for number in range(4)], flickr_per_second=5)
+    assert server.times[-1] - server.times[0] >= 0.3
+
+
+def test_a_contact_is_sent_and_reopens_links_that_were_turned_away(server, web_links):
+    def wikimedia(request):
+        return request.reply(jpeg(1), 200 if "me@mail.invalid" in request.headers["User-Agent"] else 403)
+
+    server.everything = wikimedia
+    urls = ["http://upload.wikimedia.invalid/a.jpg"]
+    assert [web_links(urls, contact=contact)[0]["outcome"] for contact in (None, "me@mail.invalid")] == ["dead", "ok"]
+
+
+def test_a_tls_fault_in_a_read_costs_only_its_own_link(server, fetch, monkeypatch):
+    real = httpx.Response.aiter_bytes
+
+    async def faulty(response):
+        async for chunk in real(response):
+            if response.url.path == "/3.jpg":
+                raise ssl.SSLError("decryption failed or bad record mac")
+            yield chunk
+
+    monkeypatch.setattr(httpx.Response, "aiter_bytes", faulty)
+    assert fetch(GOOD) == dict.fromkeys(GOOD, ("ok", "")) | {"3.jpg": ("passing", "SSLError")}
+
+
+def test_downloads_go_through_a_socks_proxy(server, fetch, monkeypatch):
+    with socks_proxy(server) as proxy:
+        for name in ("http_proxy", "HTTP_PROXY", "no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("all_proxy", proxy.url)
+        assert (fetch(["1.jpg"]), proxy.connections) == ({"1.jpg": ("ok", "")}, 1)
+
+
+def test_a_local_run_works_with_a_socks_proxy_set(server, scenes, tmp_path):
+    with socks_proxy(server) as proxy:
+        proxies = {"ALL_PROXY": proxy.url, "all_proxy": proxy.url.replace("socks5", "socks")}
+        result = cli("run", "demo", "--data", scenes, "--until", "merge", "-w", tmp_path / "w", **proxies)
+    assert ("test photographs" in result.stderr, proxy.connections) == (True, 0)
 
 
 def test_many_dead_links_are_no_outage(fetch):
@@ -194,6 +303,41 @@ def test_a_preset_runs_from_a_mirror_with_photographs_read_in_place(workspace, s
         assert (run_here(workspace, None, *settings).built, len(server.asked)) == (["fetch"], 1)
     assert read_rows(made(execution, "merge") / "questions.parquet") == local
     assert made(execution, "score vae N1-5").facts["results"]
+
+
+def test_links_still_to_retry_stop_no_stage_and_are_asked_for_later(scenes, tmp_path, caplog):
+    workspace = Workspace(tmp_path / "w")
+    with serving(tmp_path / "mirror") as server:
+        settings = [*mirror_settings(server, write_mirror(scenes, tmp_path / "mirror")), "fetch.attempts=1"]
+        limited = [f"/flickr/{path.name}" for path in scenes.glob("flickr/*__1.jpg")]
+        server.faults = dict.fromkeys(limited, lambda request: request.reply(status=429))
+        first = made(run_here(workspace, None, *settings, until="merge"), "fetch")
+        assert first.facts["to_retry"] >= len(limited)
+        assert "photographs are missing, and the run goes on" in caplog.text
+        assert states(workspace, None, *settings)["fetch"][0] == "fresh"
+        server.faults = {}
+        settings.append("fetch.retry_hours=0")
+        assert run_here(workspace, None, *settings, only="vocab").built == ["vocab"]
+        assert made(run_here(workspace, None, *settings, until="fetch"), "fetch").facts["to_retry"] == 0
+
+
+@pytest.mark.parametrize("moved", [lambda request: request.reply(status=404), lambda request: request.reply(b"<html>")])
+def test_without_vqgs_archive_both_ways_on_are_named_and_work(scenes, tmp_path, moved):
+    def datasets_of(*settings):
+        merged = made(run_here(workspace, None, *settings, until="merge"), "merge")
+        return {row["dataset"] for row in merged.facts["splits"]}
+
+    workspace = Workspace(tmp_path / "w")
+    by_hand = workspace.downloads / "archives" / datasets.VQG
+    with serving(tmp_path / "mirror") as server:
+        settings = mirror_settings(server, write_mirror(scenes, tmp_path / "mirror"))
+        server.faults[f"/{datasets.VQG}"] = moved
+        with pytest.raises(VqgError, match=r"fetch\.vqg_mirror.*fetch\.vqg=false") as raised:
+            datasets_of(*settings)
+        assert str(by_hand) in str(raised.value)
+        assert datasets_of(*settings, "fetch.vqg=false") == {"vqa"}
+        shutil.copy(server.root / datasets.VQG, by_hand)
+        assert "vqg-coco" in datasets_of(*settings)
 
 
 def test_max_images_fetches_only_what_it_needs(scenes, tmp_path):

@@ -2,17 +2,17 @@ import csv
 import json
 import shutil
 
-import imagehash
 import numpy as np
 import pytest
 from driving import made, run_here
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageDraw, ImageOps
 
 from vqg.storage.parquet import read_rows
 from vqg.storage.workspace import Workspace
-from vqg.tasks.merge.overlap import assign_splits, look_alike
+from vqg.tasks.fetch.scenes import Scene, write_release
+from vqg.tasks.merge.overlap import Copies, look_alike
 from vqg.tasks.merge.records import Record
 from vqg.tasks.merge.sources import DataSettings, open_source
 from vqg.tasks.merge.step import merge
@@ -56,7 +56,8 @@ def test_the_corpus_leak_is_removed(corpus, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("one", "other", "same"), [(92107, 484069, True), (8548, 137950, True), (199122, 416311, False)]
+    ("one", "other", "same"),
+    [(92107, 484069, True), (8548, 137950, True), (199122, 416311, False), (555932, 208901, False)],
 )
 def test_real_duplicates_are_caught_across_splits(corpus, tmp_path, one, other, same):
     root = tmp_path / "data"
@@ -76,7 +77,7 @@ def test_each_planted_overlap_is_found_and_audited(small, scenes):
     assert {(check, "train", "val") for check in ("id", "url", "bytes", "phash")} <= found
     assert {("missing", "train", None), ("unreadable", "train", None)} <= found
     images = read_rows(artifact / "images.parquet")
-    for key in ("image_id", "sha256", "phash"):
+    for key in ("image_id", "sha256"):
         assert len({(row[key], row["split"]) for row in images}) == len({row[key] for row in images})
 
 
@@ -126,9 +127,51 @@ def test_max_images_bounds_a_run_and_grows_stably(scenes, tmp_path):
     assert len(fewer - more) <= 2  # Only a newly seen duplicate can push one out.
 
 
-def test_the_hash_is_imagehashs(scenes):
-    for path in sorted(scenes.glob("coco/train2014/*"))[:20]:
-        assert f"{phash(Image.open(path)):016x}" == str(imagehash.phash(Image.open(path)))
+def test_a_cap_bounds_borrowing_and_does_not_end_it(data, tmp_path):
+    for path in data.glob("flickr/*"):
+        path.unlink()
+    lost = {record.image_id for record in merged(data, tmp_path).unpictured}
+    assert len(lost) > 3
+    assert {record.image_id for record in merged(data, tmp_path, max_images=1000).unpictured} == lost
+    capped = merged(data, tmp_path, max_images=15)
+    assert len(capped.unpictured) == 15
+    assert {(record.split, record.dataset[:4]) for record in capped.unpictured} == {("train", "vqg-")}
+    assert not {record.image_id for record in capped.unpictured} & {record.image_id for record in capped.records}
+
+
+def test_the_demo_loses_only_its_planted_copy(tmp_path):
+    write_release(tmp_path / "data", 700)
+    result = merged(tmp_path / "data", tmp_path, vqa_val_share=0.1, vqa_test_share=0.1)
+    assert [row["image_id"] for row in result.audit if row["check"] == "phash"] == ["flickr/703__1"]
+
+
+def shirt(colour, print_number=None):
+    image = Image.new("RGB", (256, 256), "white")
+    ImageDraw.Draw(image).polygon([(40, 60), (216, 50), (180, 110), (175, 220), (85, 215), (70, 120)], colour)
+    if print_number:
+        image.paste(Scene.numbered(print_number).draw().resize((50, 50)), (103, 100))
+    return image
+
+
+def own_table(folder, pictures, splits=None):
+    rows = ["image,question,split"]
+    for name, picture in pictures.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        picture.save(folder / name)
+        rows.append(f"{name},Why?,{(splits or {}).get(name, '')}")
+    (folder / "t.csv").write_text("\n".join(rows))
+    return folder / "t.csv"
+
+
+def test_products_on_white_stay_and_their_copies_go(tmp_path):
+    original = shirt("#203080", 1)
+    others = {f"{number}.png": shirt("#203080", number) for number in range(2, 12)} | {"red.png": shirt("#802020", 1)}
+    copies = {"small.jpg": original.resize((120, 120)), "grey.jpg": original.convert("L")}
+    copies["sepia.jpg"] = ImageOps.colorize(original.convert("L"), "#210", "#fed")
+    assert all((phash(original) ^ phash(picture)).bit_count() <= 8 for picture in others.values())
+    splits = dict.fromkeys([*others, *copies], "train") | {"original.png": "val"}
+    result = merged(own_table(tmp_path, others | copies | {"original.png": original}, splits), tmp_path)
+    assert {row["image_id"] for row in result.audit} == set(copies)
 
 
 FLIPS = st.lists(st.sets(st.integers(0, 63), max_size=7), min_size=1, max_size=12)
@@ -136,24 +179,28 @@ FLIPS = st.lists(st.sets(st.integers(0, 63), max_size=7), min_size=1, max_size=1
 
 @given(FLIPS, st.integers(0, 11))
 def test_the_index_finds_every_near_pair(flips, distance):
-    hashes = sorted({0x9E3779B97F4A7C15 ^ sum(1 << bit for bit in bits) for bits in flips})
+    hashes = [0x9E3779B97F4A7C15 ^ sum(1 << bit for bit in bits) for bits in flips]
     apart = ((i, j, (a ^ b).bit_count()) for i, a in enumerate(hashes) for j, b in enumerate(hashes) if i < j)
     assert list(near_pairs(np.array(hashes, np.uint64), distance)) == [pair for pair in apart if pair[2] <= distance]
 
 
 def test_test_keeps_a_photograph_before_val_and_val_before_train():
-    splits = [("train", 0b1), ("val", 0b11), ("test", 0b111), ("train", 2**64 - 1), ("val", 2**64 - 2)]
-    records = [Record("d", split, str(place), phash=value) for place, (split, value) in enumerate(splits)]
-    assert {(one.record.image_id, one.kept.image_id) for one in look_alike(records, 4)} == {
-        ("0", "2"),
-        ("1", "2"),
-        ("3", "4"),
-    }
+    splits = {"a": "train", "b": "val", "c": "test", "d": "train", "e": "val"}
+    records = [Record("d", split, name, sha256=name) for name, split in splits.items()]
+    copies = [Copies(*pair, 2) for pair in ("ab", "ac", "bc", "de")]
+    assert {one.record.image_id + one.kept.image_id for one in look_alike(records, copies)} == {"ac", "bc", "de"}
 
 
-def test_a_users_duplicates_stay_together():
-    values = np.random.default_rng(0).integers(0, 2**62, 200).tolist()
-    records = [Record("own", "", f"{copy}{value}", phash=value ^ copy) for value in values for copy in (0, 1, 3)]
-    assign_splits(records, 4)
-    assert all(len({record.split for record in records[start : start + 3]}) == 1 for start in range(0, 600, 3))
-    assert 0.7 < [record.split for record in records].count("train") / 600 < 0.9
+def test_a_photograph_keeps_its_split_when_renamed_and_when_the_table_grows(tmp_path):
+    def splits(pictures):
+        return [record.split for record in merged(own_table(tmp_path, pictures), tmp_path).listed]
+
+    drawn = [Scene.numbered(number).draw() for number in range(120)]
+    before = splits({f"old/{number}.png": picture for number, picture in enumerate(drawn[:80])})
+    renamed = {f"new/x{999 - number}.png": picture for number, picture in enumerate(drawn)}
+    copies = {f"copy/{number}.jpg": picture.resize((150, 150)) for number, picture in enumerate(drawn[:40])}
+    after = splits(renamed | copies)
+    assert after[:80] == before
+    assert after[120:] == before[:40]
+    assert {"val", "test"} < set(before)
+    assert 0.65 < before.count("train") / 80 < 0.95

@@ -1,12 +1,26 @@
 import io
+import struct
+import subprocess
+import sys
+import threading
+import time
+import zlib
 
 import numpy as np
+import pillow_heif
 import pytest
-from PIL import Image
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageCms, PngImagePlugin
 
 from vqg.tasks.fetch.scenes import Scene
+from vqg_models.errors import VqgError
+from vqg_models.streams import threaded
 from vqg_models.vision import pictures
-from vqg_models.vision.pictures import PictureError, decode, read_file
+from vqg_models.vision.folders import pictures_in
+from vqg_models.vision.pictures import PictureError, decode, decode_and_shrink, decode_square, read_file, square_pixels
+
+pillow_heif.register_heif_opener()  # To write them.
 
 PICTURE = Scene.numbered(1).draw().crop((0, 0, 192, 128))
 
@@ -79,3 +93,157 @@ def test_limits(tmp_path):
         file.truncate(pictures.MAX_BYTES + 1)
     with pytest.raises(PictureError, match="past the limit"):
         read_file(tmp_path / "large.jpg")
+
+
+def exif(*entries):
+    """EXIF with rotation 6, and other entries as (tag, type, count, four bytes)."""
+    entries = sorted([(0x0112, 3, 1, b"\6\0\0\0"), *entries])
+    packed = b"".join(struct.pack("<HHI4s", *entry) for entry in entries)
+    return b"Exif\0\0II*\0\x08\0\0\0" + struct.pack("<H", len(entries)) + packed + bytes(4)
+
+
+def with_segment(jpeg, marker, body):
+    return jpeg[:2] + struct.pack(">BBH", 0xFF, marker, len(body) + 2) + body + jpeg[2:]
+
+
+def chunk(kind, data):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+
+TAGS = st.sampled_from([0x010F, 0x011A, 0x011B, 0x0128, 0x02BC, 0x8769, 0x8825])
+ENTRIES = st.lists(st.tuples(TAGS, st.integers(1, 12), st.just(1), st.binary(min_size=4, max_size=4)), max_size=4)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@given(ENTRIES)
+def test_mistyped_exif_tags_never_cost_a_picture(entries):
+    assert decode(with_segment(saved(PICTURE, "JPEG"), 0xE1, exif(*entries))).size in ((128, 192), (192, 128))
+
+
+@pytest.mark.parametrize("resolution", [(2, 3, b"72\0\0"), (2, 2, b"7\0\0\0"), (7, 1, b"H\0\0\0")])
+def test_a_resolution_as_text_keeps_the_rotation(resolution):
+    content = with_segment(saved(PICTURE, "JPEG"), 0xE1, exif((0x011A, *resolution), (0x0128, 3, 1, b"\2\0\0\0")))
+    assert gap(content, decode(saved(PICTURE, "JPEG")).rotate(-90, expand=True)) == 0
+
+
+def test_a_tiffs_mistyped_tags_are_passed_over():
+    content = saved(PICTURE, "TIFF", resolution=72, resolution_unit=3)
+    start = content.index(struct.pack("<HHI", 282, 5, 1))
+    assert gap(content[:start] + struct.pack("<HHI4s", 282, 2, 3, b"72") + content[start + 12 :], PICTURE) == 0
+
+
+@pytest.mark.parametrize("at", [33, -12], ids=["before the pixels", "after them"])
+@pytest.mark.parametrize(
+    "extra",
+    [
+        chunk(b"iCCP", b"x\0\0" + zlib.compress(bytes(3_000_000))),
+        chunk(b"zTXt", b"x\0\0" + zlib.compress(bytes(2 * PngImagePlugin.MAX_TEXT_CHUNK))),
+        chunk(b"pHYs", b"1"),
+        chunk(b"tEXt", b"a\0b")[:-1] + b"?",
+    ],
+    ids=["profile", "text", "short", "checksum"],
+)
+def test_a_pngs_metadata_never_costs_it(extra, at):
+    content = saved(PICTURE, "PNG")
+    assert gap(content[:at] + extra + content[at:], PICTURE) == 0
+
+
+SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+# Its first channel is green and its second red.
+SWAPPED = SRGB.replace(b"rXYZ", b"....").replace(b"gXYZ", b"rXYZ").replace(b"....", b"gXYZ")
+SWAPPED = SWAPPED.replace("sRGB".encode("utf-16-be"), "Swap".encode("utf-16-be"))
+
+
+@pytest.mark.parametrize(("kind", "padding"), [("PNG", 0), ("PNG", 3_000_000), ("TIFF", 0), ("WEBP", 0)])
+def test_a_colour_profile_is_applied_once(kind, padding):
+    red, green, blue = PICTURE.split()
+    content = saved(Image.merge("RGB", [green, red, blue]), kind, icc_profile=SWAPPED + bytes(padding), lossless=True)
+    assert gap(content, PICTURE) < 0.5
+    assert gap(decode(content), PICTURE) < 0.5
+
+
+@pytest.mark.parametrize("profile", [SRGB, b"no profile"], ids=["sRGB", "damaged"])
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+def test_srgb_and_unusable_profiles_change_no_pixel(profile, mode):
+    content = saved(PICTURE.convert(mode), "JPEG", icc_profile=profile)
+    assert gap(content, Image.open(io.BytesIO(content))) == 0
+
+
+@pytest.mark.parametrize("white", [255, 1023, 4095])
+def test_fewer_bits_in_a_sixteen_bit_file_are_scaled_to_their_range(white):
+    grey = PICTURE.convert("L")
+    values = (np.asarray(grey) * (white / 255)).round().astype(np.uint16)
+    assert gap(saved(Image.fromarray(values), "TIFF"), grey) == 0
+
+
+def test_twelve_bit_colour_is_named_as_too_dark():
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 1, 1, 16, 2, 0, 0, 0))
+    pixels = chunk(b"IDAT", zlib.compress(b"\0" + struct.pack(">3H", 4095, 2000, 100)))
+    with pytest.raises(PictureError, match="too dark"):
+        decode(b"\x89PNG\r\n\x1a\n" + header + pixels + chunk(b"IEND", b""))
+
+
+def test_reading_changes_nothing_in_pillow_for_the_host():
+    program = """
+import warnings, numpy
+from PIL import Image
+Image.init()
+def state(): return Image.MAX_IMAGE_PIXELS, list(warnings.filters), set(Image.OPEN)
+before = state()
+from vqg_models.vision.pictures import decode
+decode(b"P5 1 1 255 x")
+assert state() == before
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "HEIF", "BMP"])
+def test_pillows_own_limit_does_not_apply_in_any_thread(kind, monkeypatch):
+    content = saved(PICTURE, kind)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert {image.size for image in threaded(decode, [content] * 4, 4, 4)} == {PICTURE.size}
+
+
+@pytest.mark.parametrize(("budget", "at_once"), [(0.5, 1), (2.5, 2)])
+def test_threads_share_one_budget_of_pixels(monkeypatch, budget, at_once):
+    monkeypatch.setattr(pictures, "BUDGET", pictures.PixelBudget(int(budget * PICTURE.width * PICTURE.height)))
+    whole = set()
+
+    def count(image):
+        whole.add(threading.get_ident())
+        time.sleep(0.02)
+        seen = len(whole)
+        whole.remove(threading.get_ident())
+        return seen
+
+    files = [saved(PICTURE, "PNG")] * 16
+    assert max(threaded(lambda file: decode_and_shrink(file, count), files, 8, 16)) <= at_once
+
+
+def test_a_path_its_bytes_and_its_image_give_one_square(tmp_path):
+    (tmp_path / "a.jpg").write_bytes(with_segment(saved(PICTURE, "JPEG"), 0xE1, exif()))
+    expected = square_pixels(Image.open(tmp_path / "a.jpg").rotate(-90, expand=True), 32)
+    for source in (tmp_path / "a.jpg", (tmp_path / "a.jpg").read_bytes(), Image.open(tmp_path / "a.jpg")):
+        assert np.array_equal(decode_square(source, 32), expected)
+
+
+def test_an_open_file_is_one_picture(tmp_path):
+    from vqg_models.questioner import _expanded
+
+    (tmp_path / "a.png").write_bytes(saved(PICTURE, "PNG"))
+    with (tmp_path / "a.png").open("rb") as file:
+        assert list(_expanded(file)) == list(_expanded([file])) == [saved(PICTURE, "PNG")]
+    with (tmp_path / "a.png").open() as file, pytest.raises(VqgError, match="binary mode"):
+        list(_expanded(file))
+
+
+def test_linked_folders_are_entered_once_and_broken_links_are_named(tmp_path):
+    for name in ("top/own/a.jpg", "elsewhere/b.jpg", "unasked.jpg"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    links = {"top/linked": "elsewhere", "top/again": "top/own", "elsewhere/loop": "elsewhere", "top/up": "."}
+    for link, target in (links | {"top/gone": "nowhere"}).items():
+        (tmp_path / link).symlink_to(tmp_path / target)
+    found = [path.relative_to(tmp_path / "top").as_posix() for path in pictures_in([tmp_path / "top"])]
+    assert found == ["gone", "linked/b.jpg", "own/a.jpg"]

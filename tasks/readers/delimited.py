@@ -32,10 +32,11 @@ def read_delimited(path: Path, text: str, roles: Sequence[Role]) -> tuple[list[s
     keys = list(map(header_key, header))
     rows = [row for row in _parse(path, lines, start, separator) if not _repeats(row.cells, keys)]
     places = find_columns(path, header, roles)
-    text_places = [place for role in roles if role.is_text for place in places.get(role.name, ())]
     _refuse_swallowed_rows(path, rows, separator, places[roles[0].name][0])
     _refuse_extra_cells(path, rows, separator, header)
-    _refuse_cut_texts(path, rows, separator, header, text_places)
+    for role in roles:
+        if role.is_text and role.name in places:
+            _refuse_cut_texts(path, rows, separator, header, places[role.name])
     return header, [(row.number, row.cells) for row in rows]
 
 
@@ -114,7 +115,7 @@ def _refuse_cut_texts(path: Path, rows: list[Line], separator: str, header: list
             spaced = f"{start}{separator} {rest}" in written
             if not spaced and f"{start}{separator}{rest}" not in written:
                 continue  # One of the two is in quotes.
-            spaced_unlike_others = spaced and re.search(f"{re.escape(separator)}\\S", written)
+            spaced_unlike_others = spaced and re.search(rf"{re.escape(separator)}[\w./]", written)
             took_the_mark = rest.endswith("?") and asking[place + 1] < asking[place] and place + 1 not in places
             if len(row.cells) > usual_width or spaced_unlike_others or took_the_mark:
                 raise VqgError(

@@ -28,9 +28,9 @@ def _subfolders(folder: Path) -> list[Path]:
 
 
 def split_in(path: str) -> str:
-    """The split that a path starts a folder's or a shard's name with, as in train/ or data/test-00000.parquet."""
+    """The split that a folder or a shard is named for, as in train/ or data/test-00000-of-00001.parquet."""
     for part in path.lower().split("/"):
-        first_word = re.split(r"[^a-z]", part)[0]
-        if first_word in SPLIT_NAMES:
-            return SPLIT_NAMES[first_word]
+        name = re.sub(r"[-_]?\d.*|\.parquet$", "", part)
+        if name in SPLIT_NAMES:
+            return SPLIT_NAMES[name]
     return ""

@@ -28,6 +28,8 @@ __all__ = ["match_images", "read_questions", "score_files"]
 
 log = logging.getLogger(__name__)
 
+_THREE_WORDS = re.compile(r"[^\W\d] \w+ [^\W\d]")
+
 Texts = dict[str, list[str]]
 
 
@@ -132,7 +134,7 @@ def _refuse_the_references(candidates: Table, ours: Texts, theirs: Texts) -> Non
     others = []
     for place in candidates.unused:
         cells = sample_of(candidates, place)
-        if 2 * sum(cell.count(" ") >= 2 for cell in cells) > len(cells):
+        if 2 * sum(bool(_THREE_WORDS.search(cell)) for cell in cells) > len(cells):
             others.append(candidates.header[place])
     if others:
         raise which_column(candidates, others)

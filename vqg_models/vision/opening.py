@@ -44,6 +44,8 @@ class _Tiff(TiffImagePlugin.TiffImageFile):
 
     def load_end(self) -> None:
         self._size = self.im.size  # It is turned upright later, as other formats are.
+        with contextlib.suppress(Exception):
+            self.getexif()  # Now, while the file is open.
 
 
 def _reader(start: bytes) -> type[ImageFile.ImageFile] | None:

@@ -1,0 +1,28 @@
+"""What the served model makes of a batch."""
+
+import base64
+import tarfile
+from pathlib import Path
+
+import vqg
+from vqg.storage.workspace import Workspace
+from vqg.tasks.results.catalogue import find_model
+
+
+def test_data_addresses_are_taken_and_a_bad_entry_fails_alone(tmp_path):
+    from pandas import DataFrame
+
+    from vqg.tasks.results.serving import QuestionModel
+
+    with tarfile.open(Path(__file__).parent / "formats/1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    model = QuestionModel()
+    model.questioner = vqg.load(find_model(Workspace(tmp_path / "workspace"), "vae"))
+    content = (tmp_path / "picture.jpg").read_bytes()
+    plain = base64.b64encode(content).decode()
+    good = [plain, f"data:image/jpeg;base64,{plain}", base64.encodebytes(content).decode()]
+    good.append(base64.urlsafe_b64encode(content).decode().rstrip("="))
+    bad = [None, float("nan"), 7, "", "é", str(tmp_path / "picture.jpg"), plain[:400]]
+    rows = model.predict(None, DataFrame({"image": [*bad, *good]}), {"n": 2})
+    assert all(row["error"] and not row["questions"] for row in rows[: len(bad)])
+    assert rows[len(bad) :] == [{"questions": model.questioner.ask(content, 2)[0]["questions"], "error": ""}] * 4
