@@ -221,6 +221,25 @@ def test_threads_share_one_budget_of_pixels(monkeypatch, budget, at_once):
     assert max(threaded(lambda file: decode_and_shrink(file, count), files, 8, 16)) <= at_once
 
 
+def test_peak_memory_on_huge_pictures_does_not_grow_with_threads(tmp_path):
+    Image.new("RGB", (6000, 5000), "red").save(tmp_path / "a.jpg")
+    program = """
+import sys, psutil
+from pathlib import Path
+from vqg_models.streams import threaded
+from vqg_models.vision import pictures
+pictures.BUDGET = pictures.PixelBudget(40_000_000)
+def shrink(image): return pictures.square_pixels(image, 224), psutil.Process().memory_info().rss
+def read(_): return pictures.decode_and_shrink(Path("a.jpg"), shrink)
+results = list(threaded(read, range(8), int(sys.argv[1]), 8))
+print(max(memory for _, memory in results))
+"""
+    one, eight = (
+        int(subprocess.check_output([sys.executable, "-c", program, threads], cwd=tmp_path)) for threads in "18"
+    )
+    assert eight < 1.4 * one
+
+
 def test_a_path_its_bytes_and_its_image_give_one_square(tmp_path):
     (tmp_path / "a.jpg").write_bytes(with_segment(saved(PICTURE, "JPEG"), 0xE1, exif()))
     expected = square_pixels(Image.open(tmp_path / "a.jpg").rotate(-90, expand=True), 32)

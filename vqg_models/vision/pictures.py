@@ -1,7 +1,6 @@
 """Picture files, read as a viewer shows them, in bounded memory."""
 
 import io
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from vqg_models.errors import VqgError
+from vqg_models.vision.budget import PixelBudget
 from vqg_models.vision.colour import as_srgb
 from vqg_models.vision.opening import open_picture, open_without_metadata
 
@@ -34,28 +34,6 @@ _UPRIGHT = {
 
 class PictureError(VqgError):
     """One picture cannot be read."""
-
-
-class PixelBudget:
-    """Makes threads wait, in turn, until their pictures fit beside those that are being read."""
-
-    def __init__(self, pixels: int) -> None:
-        self.pixels = self.free = pixels
-        self.turn = threading.Lock()
-        self.freed = threading.Condition()
-
-    @contextmanager
-    def holding(self, pixels: int) -> Iterator[None]:
-        pixels = min(pixels, self.pixels)
-        with self.turn, self.freed:
-            self.freed.wait_for(lambda: self.free >= pixels)
-            self.free -= pixels
-        try:
-            yield
-        finally:
-            with self.freed:
-                self.free += pixels
-                self.freed.notify()
 
 
 BUDGET = PixelBudget(PIXELS_AT_ONCE)
