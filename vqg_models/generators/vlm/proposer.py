@@ -61,7 +61,7 @@ class VlmProposer(Proposer):
         if isinstance(request.sampler, Greedy):
             drawing = replace(drawing, samples=1, top_k=1)
         openings = {render(request.prefix, False): 1.0} if request.prefix else self.openings(request.style)
-        proposed = []
+        proposed: list[Candidates] = []
         for batch in chunks(photographs, max(1, SAMPLES_AT_ONCE // samples)):
             pictures, growths = stacked(batch, "embeddings"), []
             for photograph, picture, random in zip(batch, pictures, randomness(pictures, request.seed), strict=True):
