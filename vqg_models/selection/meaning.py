@@ -9,6 +9,7 @@ Tokens = tuple[str, ...]
 # Once one of these is asked for, other words seldom make it another question.
 DECISIVE = ("kind", "name", "color", "old", "own", "cost", "weigh", "many")
 CATEGORIES = frozenset({"animal", "food", "vehicle", "plant"})
+PREPOSITIONS = frozenset({"in", "on", "at", "for", "with", "by"})
 STEM = 5  # Letters that two forms of a word are taken to share.
 
 
@@ -25,8 +26,10 @@ def asked(tokens: Tokens) -> frozenset[str]:
     for word in rest[:2]:
         if word in DECISIVE:
             return frozenset([word])
-    if not rest and tokens[:1] in (("what",), ("which",)) and len(things_in(tokens)) <= 1 and "is" in tokens[-2:]:
+    if not rest and tokens[:1] == ("what",) and len(things_in(tokens)) <= 1 and not PREPOSITIONS.intersection(tokens):
         return frozenset(["kind"])  # As in "What bird is this?".
+    if rest[:1] == ["where"]:  # Where it is, lives, was found or is from.
+        rest = [word for word in rest if word not in ("live", "come", "coming")]
     is_open = bool(tokens) and tokens[0] in QUESTION_WORDS
     return frozenset([*map(_stem, rest), "open" if is_open else "yes or no"])
 
@@ -43,6 +46,8 @@ def answers_itself(tokens: Tokens) -> bool:
         return False
     if tokens[0] in AUXILIARIES and asked(tokens) == {"yes or no"}:
         return tokens[1] in ("this", "that", "it", "there", "these", "those", "they") and "or" not in tokens
+    if tokens[-2:] == ("look", "like") and tokens[1] in ("does", "do"):
+        return True
     if asked(tokens) == {"color"}:
         return things[0].start > 0 and tokens[things[0].start - 1] in COLOURS
     if len(things) == 2 and things[0].name in CATEGORIES and things[1].end == len(tokens):

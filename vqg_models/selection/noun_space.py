@@ -9,6 +9,7 @@ import numpy as np
 
 from vqg_models.runtime import shared_cache
 from vqg_models.selection.nouns import subjects_by_name, usual_tag
+from vqg_models.selection.words import ANIMALS
 from vqg_models.streams import chunks
 from vqg_models.vision.clip import TextTower
 
@@ -36,7 +37,6 @@ class NounSpace:
         }
         self.vector = lru_cache(maxsize=1 << 14)(self._vector)
         self.subject = lru_cache(maxsize=1 << 14)(self._subject)
-        self.is_animal = np.array([self.subject(name) == "animal" for name in self.names])
 
     @cached_property
     def _tower(self) -> TextTower:
@@ -44,11 +44,16 @@ class NounSpace:
 
     def _common(self) -> tuple[list[str], np.ndarray]:
         nouns = sorted(name for name in subjects_by_name() if " " not in name and usual_tag(name) in ("NN", "VB"))
-        path = shared_cache("nouns") / f"{hashlib.sha256(repr([PROMPT, nouns]).encode()).hexdigest()[:20]}.npz"
+        path = (
+            shared_cache("nouns")
+            / f"{hashlib.sha256(repr([PROMPT, nouns, sorted(ANIMALS)]).encode()).hexdigest()[:20]}.npz"
+        )
         if not path.exists():
             log.info("Preparing the premise check's nouns, once")
             names = [name for name in nouns if self._tower.length(name) == 1]
-            vectors = np.concatenate([self._tower.embed(list(map(PROMPT.format, some))) for some in chunks(names, 128)])
+            groups = [*chunks(names, 128), *([name] for name in sorted(ANIMALS.difference(names)))]
+            names = [name for group in groups for name in group]
+            vectors = np.concatenate([self._tower.embed(list(map(PROMPT.format, group))) for group in groups])
             scratch = path.with_name(f"{uuid.uuid4().hex}.npz")
             np.savez(scratch, names=names, vectors=vectors)
             scratch.replace(path)
@@ -63,7 +68,9 @@ class NounSpace:
 
     def _subject(self, name: str) -> str:
         """Of the subjects that WordNet allows, the one that CLIP takes the name for: a mouse, or a crane."""
-        allowed = sorted(subjects_by_name().get(name, {"person"}))
+        if name in ("person", "animal"):
+            return name
+        allowed = sorted(subjects_by_name()[name])
         if len(allowed) == 1:
             return allowed[0]
         return min(allowed, key=lambda subject: float(np.linalg.norm(self.vector(name) - self.centres[subject])))
@@ -79,8 +86,7 @@ class View:
         self.space, self.picture = space, picture
         similarities = _product(space.vectors, picture)
         self.mean, self.spread = float(similarities.mean()), float(similarities.std()) + 1e-9
-        scores = (similarities - self.mean) / self.spread
-        self.best, self.best_animal = float(scores.max()), float(scores[space.is_animal].max())
+        self.animal, self.runner_up = sorted(ANIMALS, key=lambda name: (-self.z(name), name))[:2]
 
     def z(self, name: str) -> float:
         return (float(self.space.vector(name) @ self.picture) - self.mean) / self.spread

@@ -16,7 +16,7 @@ from vqg_models.selection.premise import PremiseCheck
 from vqg_models.text import tokenize
 from vqg_models.vision.clip import ImageSpace
 
-POINTING = ("the", "this", "that", "these", "those", "of", "many", "your")
+POINTING = ("the", "this", "that", "of", "your")
 
 
 def _sigmoid(value: float) -> float:
@@ -29,41 +29,58 @@ class PremiseChecker:
 
     def weigh(self, photograph: Photograph, candidates: Candidates, request: Request) -> Candidates:
         settings, view = self.settings, self.nouns.view(self.images.vector(photograph))
-        vouched_for = named(("the", *tokenize(photograph.caption or "")))
-        support_of = cache(lambda name: 1.0 if name in vouched_for else self._support(view, name))
-        questions, weights, confidences = [], [], []
-        for question, weight in self._with_hedges(_merged(candidates), support_of).items():
+        weights = _merged(candidates)
+        vouched_for, shares = named(("the", *tokenize(photograph.caption or ""))), self._animal_shares(weights)
+        support_of = cache(lambda name: 1.0 if name in vouched_for else self._support(view, name, shares.get(name, 0)))
+        questions, kept_weights, confidences = [], [], []
+        for question, weight in self._with_hedges(weights, view, support_of).items():
             if request.style == "natural" and answers_itself(question.tokens):
                 continue
             checked = [support_of(name) for name in named(question.tokens) if self.nouns.subject(name) != "person"]
             confidence = min(checked, default=settings.unchecked) ** settings.strength
             if confidence >= settings.least_confidence:
                 questions.append(question)
-                weights.append(weight * confidence)
+                kept_weights.append(weight * confidence)
                 confidences.append(confidence)
-        return Candidates(questions, weights, confidences)
+        return Candidates(questions, kept_weights, confidences)
 
-    def _support(self, view: View, name: str) -> float:
+    def _animals(self, question: Question) -> list[Thing]:
+        things = things_in(question.tokens)
+        return [thing for thing in things if thing.name != "animal" and self.nouns.subject(thing.name) == "animal"]
+
+    def _animal_shares(self, weights: dict[Question, float]) -> dict[str, float]:
+        """How the generator divides its weight among the animals that it names."""
+        totals: dict[str, float] = {}
+        for question, weight in weights.items():
+            for animal in self._animals(question):
+                totals[animal.name] = totals.get(animal.name, 0.0) + weight
+        whole = sum(totals.values()) or 1.0
+        return {name: total / whole for name, total in totals.items()}
+
+    def _support(self, view: View, name: str, share: float) -> float:
         """From 0 to 1."""
         settings = self.settings
-        if name == "animal":  # Any will do, if nothing else fits much better.
-            return _sigmoid(settings.steepness * (view.best_animal - max(settings.likely_z, view.best - 1)))
-        needed = settings.likely_z
-        if self.nouns.subject(name) == "animal":
-            needed = max(needed, view.best_animal - settings.animal_margin)
-        return _sigmoid(settings.steepness * (view.z(name) - needed))
+        if name == "animal":
+            return _sigmoid(settings.steepness * (view.z(view.animal) - settings.likely_z - settings.animal_margin))
+        if self.nouns.subject(name) != "animal":
+            return _sigmoid(settings.steepness * (view.z(name) - settings.likely_z))
+        needed = max(settings.likely_z, view.z(view.animal) - settings.animal_margin)
+        return _sigmoid(settings.steepness * (view.z(name) + settings.trust * share - needed))
 
-    def _with_hedges(self, weights: dict[Question, float], support_of: Callable[[str], float]) -> dict[Question, float]:
+    def _with_hedges(
+        self, weights: dict[Question, float], view: View, support_of: Callable[[str], float]
+    ) -> dict[Question, float]:
         """Where the kind of animal is unsure, "this animal" beats a guess."""
+        is_clear = view.z(view.animal) - view.z(view.runner_up) >= self.settings.clear_lead
         hedged = dict(weights)
         for question, weight in weights.items():
-            animals = [one for one in things_in(question.tokens) if self.nouns.subject(one.name) == "animal"]
-            if len(animals) != 1 or animals[0].name == "animal" or support_of(animals[0].name) >= 0.5:
+            animals = self._animals(question)
+            if len(animals) != 1 or support_of(animals[0].name) >= 0.5:
                 continue
-            if vaguer := _about_an_animal(question, animals[0]):
-                del hedged[question]
-                hedged[vaguer] = hedged.get(vaguer, 0.0) + weight * self.settings.hedge
-        return hedged
+            if safer := _renamed(question, animals[0], view.animal if is_clear else "animal"):
+                hedged[question] -= weight
+                hedged[safer] = hedged.get(safer, 0.0) + weight * self.settings.hedge
+        return {question: weight for question, weight in hedged.items() if weight > 0}
 
 
 def _merged(candidates: Candidates) -> dict[Question, float]:
@@ -73,14 +90,11 @@ def _merged(candidates: Candidates) -> dict[Question, float]:
     return weights
 
 
-def _about_an_animal(question: Question, animal: Thing) -> Question | None:
-    """The question with "animal" for the animal's name, where that keeps it grammatical."""
-    before, name, after = (
-        question.tokens[: animal.start],
-        question.tokens[animal.end - 1],
-        question.tokens[animal.end :],
-    )
-    if not before or before[-1] not in POINTING or not question.is_finished:
-        return None
-    is_plural = name != animal.name.split()[-1] or before[-1] in ("these", "those", "many") or "are" in question.tokens
-    return write_question([*before, "animals" if is_plural else "animal", *after])
+def _renamed(question: Question, animal: Thing, name: str) -> Question | None:
+    """The question with another name for its animal, where that is sure to keep it grammatical."""
+    tokens = question.tokens
+    before, after = tokens[: animal.start], tokens[animal.end :]
+    is_singular = " ".join(tokens[animal.start : animal.end]) == animal.name and "are" not in tokens
+    if is_singular and question.is_finished and before and before[-1] in POINTING:
+        return write_question([*before, name, *after])
+    return None

@@ -40,7 +40,7 @@ class ByAgreement(Selector):
     length_sigma: float = 6.0  # As in CIDEr-D.
     # Where the training questions are at hand, each run of this many tokens must be among them. Given first words may
     # be strange to the model, which then breaks its sentences more often.
-    phrase: int = 3
+    phrase: int = 4
     phrase_after_prefix: int = 5
 
     def pool(self, candidates: Candidates, wording: "Wording", request: "Request") -> "Pool":
@@ -91,8 +91,8 @@ class Exploration(ByAgreement):
 
     version = 2
 
-    least_agreement: float = 0.1  # As a share of the highest. What agrees with nothing is mostly nonsense.
-    least_confidence: float = 0.2
+    least_agreement: float = 0.25  # As a share of the highest. What agrees with nothing is mostly nonsense.
+    least_confidence: float = 0.4
 
     def choose(self, candidates: Candidates, wording: "Wording", request: "Request", chosen: Candidates) -> Candidates:
         import numpy as np

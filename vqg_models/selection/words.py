@@ -22,7 +22,9 @@ FILLERS = (
     (DETERMINERS | AUXILIARIES | PICTURE_WORDS | PERSONAL_PRONOUNS | COLOURS) - {"many", "whose"}
     | words("what it i we me there here in on at to for with by and or so very some any all ever really exactly")
     | words("think know located location taken shown pictured seen standing sitting placed place thing one get got")
-    | words("main likely usually typically approximately currently now get take takes going like just little")
+    | words(
+        "main likely usually typically approximately currently now take takes taking like just little placed laying lying perched"
+    )
 )
 
 # WordNet has a picture for each of these, but a question seldom means that sense.
@@ -30,9 +32,16 @@ NOT_THINGS = PICTURE_WORDS | words(
     "kind type sort breed species brand model make style name place area side front back top bottom background"
     " foreground middle center left right color size shape material thing object item someone somebody one part piece"
     " time life case use way end lot day year range line set point number view scene work world home life shot date"
-    " pet male female baby owner favorite best good can will do he it a i are in at be have who so cost weight story"
+    " adult pet male female baby owner favorite best good can will do he it a i are in at be have who so cost weight story"
     " design pattern flavor subject function feature expression position state country event show type taste well"
     " mean size age young old wild real look means record score speed height purpose reason company character"
+)
+
+# Animals by the names that anyone would use. None is a kind of another.
+ANIMALS = words(
+    "dog cat horse cow sheep goat pig deer antelope camel elephant giraffe zebra rhino hippo bear panda lion tiger"
+    " leopard wolf fox monkey kangaroo rabbit squirrel rat otter seal whale bird fish snake lizard turtle crocodile"
+    " frog insect spider crab snail jellyfish"
 )
 
 # Each line's words ask for the same thing, which is named by its first.
@@ -48,14 +57,14 @@ _SAME = (
     "tall high height",
     "fast speed quickly",
     "make makes made making maker built build created manufactured",
-    "live lives living habitat found",
+    "live lives living habitat found caught born from",
     "eat eats eating ate diet",
     "use used uses using purpose function",
     "happen happened happening",
     "good tasty delicious taste tastes",
     "friendly nice tame",
     "play plays played playing",
-    "go goes headed heading destination",
+    "go goes going headed heading destination",
     "buy bought purchase purchased",
     "win won wins winning",
     "event occasion celebration celebrating celebrated",

@@ -15,6 +15,12 @@ REWRITES = (
     (rf"(?<!\bis)(?<!\bare)(?: {_SHOWN})? in {_PICTURE}\?", "?"),
     (rf"^Where (?:is|was) {_PICTURE} taken\?", "Where was this taken?"),
 )
+# What a forced opening leads to where it does not suit the picture, or what the picture answers at a glance.
+STILTED = re.compile(
+    r"^Where (?:is|was) .* (?:standing|sitting|laying|lying|placed|perched)\b|^What is the color of|^Who are you"
+    r"|^Where was (?:this \w+ (?:\w+ )?taken|.* taking place)|^Who (?:is|are) the (?:animal|person|people)s?\?|^Is this a good idea"
+)
+AGELESS = words("snow water grass hay sand sky ocean sea beach wave ground food meal dish world")
 ABOUT_THE_TASK = PICTURE_WORDS | words("question questions answer caption depicted shown subject curious context")
 
 # Of a person, each of these would remark on their body, ethnicity, religion or health.
@@ -44,7 +50,18 @@ def tidied(text: str) -> str | None:
     is_one_sentence = re.fullmatch(r"[A-Z][A-Za-z0-9' -]+\?", text)
     if not is_one_sentence or not 3 <= len(tokens) <= MAX_WORDS or ABOUT_THE_TASK.intersection(tokens):
         return None
-    return None if is_personal(tokens) else text
+    if STILTED.search(text) or _asks_the_age_of_the_ageless(tokens) or is_personal(tokens):
+        return None
+    return text
+
+
+def _asks_the_age_of_the_ageless(tokens: tuple[str, ...]) -> bool:
+    if tokens[:2] != ("how", "old") or not things_in(tokens):
+        return False
+    thing = things_in(tokens)[0]
+    senses = subjects_by_name().get(thing.name, set())
+    is_plural = tokens[thing.end - 1] == f"{thing.name}s"  # "How old is the carrots?"
+    return is_plural or thing.name in AGELESS or ("food" in senses and "animal" not in senses)
 
 
 def is_personal(tokens: tuple[str, ...]) -> bool:

@@ -9,7 +9,7 @@ UNTUNED = {
 # Left free, the base model writes statements and answers as well. Each opening has its share of 48 samples.
 OPENINGS = {
     "natural": {
-        **{"What kind of": 6, "What type of": 3, "How old is": 4, "Where is": 3, "Where was this": 3, "Why is": 4},
+        **{"What kind of": 8, "What type of": 3, "How old is": 2, "Where is": 3, "Where was this": 3, "Why is": 4},
         **{"Who": 3, "How long": 3, "How much": 2, "What is the": 5, "Is this": 3, "Is the": 3, "What does": 2},
         **{"What happened": 1, "How many": 1, "Did": 2},
     },

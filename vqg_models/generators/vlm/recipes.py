@@ -37,7 +37,7 @@ class Pretrained(Generator):
     )
 
     decoding: ClassVar[Drawing] = Drawing()
-    judge = PremiseCheck(strength=0.5)
+    judge = PremiseCheck(strength=0.35, trust=1.5)
 
     @property
     def reads_captions(self) -> bool:
@@ -48,7 +48,7 @@ class Pretrained(Generator):
 class Starter(Pretrained):
     """The base model as published. It is prompted, and each sample's first words are forced."""
 
-    decoding = Drawing(max_tokens=10, sharpening=0.5)
+    decoding = Drawing(max_tokens=10, sharpening=0.15)
 
     @property
     def needs(self) -> Needs:
