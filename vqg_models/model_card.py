@@ -41,5 +41,6 @@ def generator_of(card: dict[str, Any]) -> "Generator":
 
     generator = stored_generator(card["name"])
     own = {field.name for field in fields(generator)}
-    settings = {name: value for name, value in card["settings"].items() if name in own}
+    stored = dict(generator.former_settings) | card["settings"]
+    settings = {name: value for name, value in stored.items() if name in own}
     return replace(generator, **{name: tuple(one) if isinstance(one, list) else one for name, one in settings.items()})

@@ -73,6 +73,7 @@ class Generator(Part, ABC):
     takes: ClassVar[tuple[type[Sampler], ...]] = (Choosing,)
     judge: ClassVar[Judge | None] = None
     decoding: ClassVar[Part] = Part()  # What decides its candidates, but not its training.
+    former_settings: ClassVar[tuple[tuple[str, Any], ...]] = ()  # For stored models that are older than a setting.
 
     @abstractmethod
     def fit(self, training: Training) -> Fitted | None:
