@@ -8,7 +8,7 @@ from tiny import tiny_batch, tiny_model, tiny_photographs, tiny_sentences
 
 from vqg_models.errors import VqgError
 from vqg_models.generators.named import BUILT_IN
-from vqg_models.generators.recurrent.networks.mdn import triplet_loss
+from vqg_models.generators.recurrent.networks.mdn import CaptionEncoder, triplet_loss
 from vqg_models.generators.recurrent.networks.mixtures import MIXTURES
 from vqg_models.generators.recurrent.recipes import Recurrent
 from vqg_models.generators.recurrent.tags import encode_tags
@@ -69,6 +69,23 @@ def test_both_losses_reach_the_mixture_and_what_feeds_it(name, loss):
     for key, parameter in [*network.mixture.named_parameters(), *network.representation.named_parameters()]:
         if "weight" in key:
             assert parameter.grad.abs().sum() > 0, key
+
+
+def test_an_untrained_caption_encoder_already_tells_captions_apart():
+    torch.manual_seed(0)
+    words = torch.randint(len(SPECIALS), 500, (64, 10))
+    captions = torch.cat([words, torch.full((64, 1), END)], 1)
+    assert CaptionEncoder(500, 64, pooled=True)(captions).std(0).mean() > 0.5
+    assert CaptionEncoder(500, 64, pooled=False)(captions).std(0).mean() < 0.05
+
+
+def test_a_captions_encoding_is_the_normalised_mean_over_its_own_words():
+    torch.manual_seed(0)
+    encoder = CaptionEncoder(20, 8, pooled=True)
+    embedded = encoder.embedding(torch.tensor([9, 10, END]))
+    expected = encoder.norm((encoder.lstm(embedded)[0] + embedded).mean(0))
+    beside_a_longer_one = torch.tensor([[9, 10, END, PAD, PAD], [11, 12, 13, 14, END]])
+    torch.testing.assert_close(encoder(beside_a_longer_one)[0], expected)
 
 
 def test_each_exemplar_brings_its_own_caption():

@@ -142,7 +142,7 @@ class Vae(Recurrent):
 class Grnn(Recurrent):
     @property
     def samplers(self) -> tuple[str, ...]:
-        return ("beam-8",)
+        return ("beam-8", "greedy")
 
     def network(self, sizes: "Sizes") -> "Network":
         from vqg_models.generators.recurrent.networks.grnn import GRNN
@@ -156,6 +156,10 @@ class Multimodal(Recurrent):
 
     cues: tuple[str, ...] = ("image", "caption")
     mixture: str | None = "joint"
+    pools_caption: bool = True
+
+    version = 2
+    former_settings = (("pools_caption", False),)
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -168,9 +172,9 @@ class Multimodal(Recurrent):
 
     @property
     def samplers(self) -> tuple[str, ...]:
-        if self.cues == ("image",):  # Yang et al.'s two decodings.
-            return ("greedy", "max", "sample")
-        return ("greedy",)
+        if self.cues == ("image",):  # With Yang et al.'s two decodings.
+            return ("greedy", "beam-8", "max", "sample")
+        return ("greedy", "beam-8")
 
     def parts(self, configure: Callable[[str], Generator]) -> dict[str, Generator]:
         if not self.needs.captions:
@@ -196,7 +200,7 @@ class Differential(Multimodal):
 
     @property
     def samplers(self) -> tuple[str, ...]:
-        return ("greedy",)
+        return ("greedy", "beam-8")
 
     def network(self, sizes: "Sizes") -> "Network":
         from vqg_models.generators.recurrent.networks.mdn import MDN

@@ -5,7 +5,7 @@ Its ablations are the same network with other cues, another mixture, or no tripl
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_padded_sequence
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from vqg_models.generators.recurrent.batches import Batch, Cues
 from vqg_models.generators.recurrent.networks.decoder import Condition, Decoder, Losses, Network, Sizes
@@ -21,15 +21,26 @@ def triplet_loss(s: Tensor, supporting: Tensor, contrasting: Tensor, alpha: floa
 
 
 class CaptionEncoder(nn.Module):
-    def __init__(self, words: int, hidden: int) -> None:
+    """Two LSTM layers. `pooled` takes the normalised mean of state plus embedding, in place of the last state.
+
+    The last state follows the end token, and at the start of training it is almost the same for every caption.
+    """
+
+    def __init__(self, words: int, hidden: int, *, pooled: bool) -> None:
         super().__init__()
         self.embedding = nn.Embedding(words, hidden)
         self.lstm = nn.LSTM(hidden, hidden, num_layers=2)
+        self.norm = nn.LayerNorm(hidden) if pooled else None
 
     def forward(self, caption: Tensor) -> Tensor:
         lengths = (caption != PAD).sum(1).cpu()
         packed = pack_padded_sequence(caption, lengths, batch_first=True, enforce_sorted=False)
-        return lstm(self.lstm, packed._replace(data=self.embedding(packed.data)))[1]
+        embedded = self.embedding(packed.data)
+        states, last_state = lstm(self.lstm, packed._replace(data=embedded))
+        if self.norm is None:
+            return last_state
+        by_word, _ = pad_packed_sequence(packed._replace(data=states + embedded))  # [T, P, H], 0 past the end
+        return self.norm(by_word.sum(0) / lengths.to(by_word.device)[:, None])
 
 
 class TagEncoder(nn.Module):
@@ -53,7 +64,8 @@ class MDN(Network):
 
         def representation(cue: str) -> nn.Module:
             if cue == "caption":
-                return nn.Sequential(CaptionEncoder(sizes.caption_words, H), nn.Linear(H, H), nn.Tanh())
+                encoder = CaptionEncoder(sizes.caption_words, H, pooled=recipe.pools_caption)
+                return nn.Sequential(encoder, nn.Linear(H, H), nn.Tanh())
             if cue == "tags":
                 return nn.Sequential(TagEncoder(sizes.caption_words, H), nn.Linear(3 * H, H), nn.Tanh())
             features = getattr(sizes, cue)
