@@ -48,12 +48,14 @@ def flattened(result: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in result.items() if name != "intervals"} | ends
 
 
-def read_scorecard(scored: Artifact, result: dict[str, Any]) -> "Scorecard":
+def read_scorecard(scored: Artifact, result: dict[str, Any], metrics: Sequence[str] | None = None) -> "Scorecard":
     import numpy as np
 
     from vqg.storage.parquet import read_rows
     from vqg_models.metrics.scorecard import Scorecard
 
-    names = [name for name in result["intervals"] if name in all_metrics()]  # A plug-in may have been removed.
+    names = [
+        name for name in metrics or result["intervals"] if name in all_metrics()
+    ]  # A plug-in may have been removed.
     rows = read_rows(scored / "images.parquet", [f"{name}_statistics" for name in names], **_key(result))
     return Scorecard({name: np.array([row[f"{name}_statistics"] for row in rows]) for name in names})

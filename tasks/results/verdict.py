@@ -1,0 +1,91 @@
+"""What a run's results come to, in plain words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import mean
+from typing import TYPE_CHECKING
+
+from vqg.tasks.results.catalogue import Result
+from vqg.tasks.results.tables import variants
+from vqg.tasks.score.cards import read_scorecard
+
+if TYPE_CHECKING:
+    from vqg_models.metrics.scorecard import Scorecard
+
+
+@dataclass(frozen=True)
+class _System:
+    name: str
+    seeds: list[Result]
+
+    @property
+    def cider(self) -> float:
+        return float(mean(result["cider"] for result in self.seeds))
+
+    def card(self) -> "Scorecard":
+        """CIDEr's statistics over all the seeds, so that a lucky one decides nothing."""
+        from vqg_models.metrics.scorecard import Scorecard
+
+        first, *others = (read_scorecard(one.scored, one.values, ["cider"]).blocks["cider"] for one in self.seeds)
+        return Scorecard({"cider": sum(others, first)})
+
+
+def verdict(results: Sequence[Result]) -> list[str]:
+    """For each dataset, which system is best and whether it clearly beats the constant question.
+
+    Test results are used if there are any. A lead is clear if its paired 95% interval lies above zero.
+    """
+    scored = [result for result in results if not result["control"]]
+    if not scored:
+        return ["No system was scored, so there is no verdict."]
+    split = min(result["split"] for result in scored)
+    tables = dict.fromkeys(result.table for result in scored if result["split"] == split)
+    return [sentence for table in tables for sentence in _of_table([one for one in results if one.table == table])]
+
+
+def _of_table(results: list[Result]) -> list[str]:
+    best, *others = _ranked([result for result in results if not result["control"]])
+    first = best.seeds[0]
+    place = f"{first['dataset']} {first['split']} ({first['n_images']:,} photographs)"
+    if not others:
+        sentences = [f"On {place}, the only system is {best.name}, with CIDEr {best.cider:.1f}."]
+    else:
+        second = others[0]
+        _, low, _ = _lead(best, second)
+        lead = "is clear" if low > 0 else "could be chance"
+        sentences = [
+            f"On {place}, the best system is {best.name}, with CIDEr {best.cider:.1f}.",
+            f"Its lead over {second.name}, with {second.cider:.1f}, {lead}.",
+        ]
+    constants = [result for result in results if result["control"] == "constant"]
+    if constants:
+        sentences.append(_against_constant(best, _System("constant", constants[:1])))
+    return sentences
+
+
+def _ranked(results: list[Result]) -> list[_System]:
+    seeds: dict[str, list[Result]] = {}
+    for result, variant in zip(results, variants(results), strict=True):
+        details = [result["sampler"], variant]
+        if result["captions"]:
+            details.append(f"{result['captions']} captions")
+        seeds.setdefault(f"{result['model']} ({', '.join(filter(None, details))})", []).append(result)
+    return sorted((_System(name, own) for name, own in seeds.items()), key=lambda system: -system.cider)
+
+
+def _lead(ours: _System, theirs: _System) -> list[float]:
+    return ours.card().differences(theirs.card())["cider"]
+
+
+def _against_constant(best: _System, constant: _System) -> str:
+    difference, low, high = _lead(best, constant)
+    if low > 0:
+        outcome = "clearly beats"
+    elif high < 0:
+        outcome = "is clearly worse than"
+    else:
+        outcome = "does not clearly beat"
+    return (
+        f"It {outcome} the constant question, which scores {constant.cider:.1f} without looking at the picture "
+        f"(difference {difference:+.1f}, 95% interval {low:+.1f} to {high:+.1f})."
+    )
