@@ -38,6 +38,7 @@ class Sampler(Part, ABC):
 
     example: ClassVar[str]
     pattern: ClassVar[str]
+    meaning: ClassVar[str]  # One line, for a reader who is new to the field.
     most: ClassVar[int] = MAX_SAMPLES
     selector: ClassVar[Selector] = AsDrawn()
     nests: ClassVar[bool] = False  # Whether a smaller count gives the first questions of a larger one.
@@ -74,6 +75,7 @@ class Latent(Sampler):
 
 class Normal(Latent):
     example, pattern = "N1-100", rf"N{_VALUE}-{_COUNT}"
+    meaning = "N1-100 writes 100 questions, each from a random code z that is normal with deviation 1."
 
     def z(self, random: "np.random.Generator", size: int) -> "np.ndarray":
         return random.standard_normal((self.count, size)) * self.value
@@ -81,6 +83,7 @@ class Normal(Latent):
 
 class Uniform(Latent):
     example, pattern = "U10-500", rf"U{_VALUE}-{_COUNT}"
+    meaning = "U10-500 writes 500 questions, each from a random code z between -10 and 10. Wider is more varied."
 
     def z(self, random: "np.random.Generator", size: int) -> "np.ndarray":
         return random.uniform(-1, 1, (self.count, size)) * self.value
@@ -92,6 +95,7 @@ class WordByWord(Sampler):
 
 class Greedy(WordByWord):
     example, pattern = "greedy", r"greedy|max"
+    meaning = "One question, written by taking the likeliest word at each step."
 
     def draw(self, search: Search) -> list[Candidates]:
         return search.greedy()
@@ -99,6 +103,7 @@ class Greedy(WordByWord):
 
 class Beam(WordByWord):
     example, pattern, most = "beam-8", rf"beam-{_WHOLE}", MAX_BEAMS
+    meaning = "One question: the likeliest found while keeping this many drafts at each step."
 
     @property
     def width(self) -> int:
@@ -110,6 +115,7 @@ class Beam(WordByWord):
 
 class Beams(WordByWord):
     example, pattern, most = "beams-5", rf"beams-{_COUNT}", MAX_BEAMS
+    meaning = "This many questions: the likeliest that a search finds. They are often much alike."
 
     def draw(self, search: Search) -> list[Candidates]:
         return search.beam(self.count, keep=self.count)
@@ -117,6 +123,7 @@ class Beams(WordByWord):
 
 class DiverseBeam(WordByWord):
     example, pattern, most = "diverse-beam-5", rf"diverse-beam-{_COUNT}(?:-{_VALUE})?", MAX_BEAMS
+    meaning = "This many questions, from searches that are each steered away from the others' words."
 
     def draw(self, search: Search) -> list[Candidates]:
         return search.beam(self.count, keep=self.count, groups=self.count, penalty=self.value)
@@ -134,6 +141,7 @@ class AtRandom(WordByWord):
 
 class Temperature(AtRandom):
     example, pattern = "temperature-0.7-5", rf"sample|temperature-{_VALUE}(?:-{_COUNT})?"
+    meaning = "Each word is drawn at random by its probability. A temperature under 1 favours the likely ones."
 
     def draw(self, search: Search) -> list[Candidates]:
         return search.sample(self.count, temperature=self.value)
@@ -141,6 +149,7 @@ class Temperature(AtRandom):
 
 class TopK(AtRandom):
     example, pattern = "top-k-10-5", rf"top-k-{_WHOLE}(?:-{_COUNT})?"
+    meaning = "Each word is drawn at random from the k likeliest."
 
     def draw(self, search: Search) -> list[Candidates]:
         return search.sample(self.count, top_k=int(self.value))
@@ -148,6 +157,7 @@ class TopK(AtRandom):
 
 class Nucleus(AtRandom):
     example, pattern, highest_value = "nucleus-0.9-5", rf"nucleus-{_VALUE}(?:-{_COUNT})?", 1.0
+    meaning = "Each word is drawn at random from the likeliest, which together hold this share of the probability."
 
     def draw(self, search: Search) -> list[Candidates]:
         return search.sample(self.count, top_p=self.value)
@@ -167,6 +177,7 @@ class Choosing(Sampler):
 
 class Diverse(Choosing):
     example, pattern, most = "consensus, diverse-5", rf"consensus|diverse-{_COUNT}", MAX_BEAMS
+    meaning = "Consensus is the candidate question that agrees most with the rest. A diverse set adds unlike ones."
     selector = DiverseSet()
 
     @property
@@ -179,6 +190,7 @@ class Diverse(Choosing):
 
 class Explore(Choosing):
     example, pattern = "explore-500", rf"explore-{_COUNT}"
+    meaning = "A wide range of different questions, best first, repeated to fill this count."
     selector = Exploration()
 
 
