@@ -34,6 +34,8 @@ class Table:
     labels: int  # How many leading columns are text.
     controls: list[bool]
     notes: list[str]
+    metrics: list[str]  # Of the columns after the labels.
+    results: list[list[Result]]  # Each row's, one for each seed.
 
 
 def variants(results: Sequence[Result]) -> list[str]:
@@ -89,7 +91,7 @@ def _table(results: list[Result], metrics: Sequence[str]) -> Table:
     title = f"{first['dataset']} {first['split']}: {first['n_images']:,} of {first['n_listed']:,} photographs"
     controls = [bool(seeds[0]["control"]) for seeds in pooled.values()]
     notes = [_lacking(result) for result in results if result["lacking"]]
-    return Table(title, header, rows, len(labels), controls, notes)
+    return Table(title, header, rows, len(labels), controls, notes, shown, list(pooled.values()))
 
 
 def _name(result: Result) -> str:
