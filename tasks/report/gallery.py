@@ -1,4 +1,4 @@
-"""The report's photographs: each system's best and worst cases, a shared sample, and the duplicates found."""
+"""The report's photographs: a sample that all systems share, and each one's best and worst cases."""
 
 import base64
 import io
@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain, zip_longest
 from typing import Any
 
 from vqg.storage.parquet import read_rows
@@ -15,6 +16,7 @@ from vqg.tasks.generate.system import QUESTIONS
 from vqg.tasks.merge.library import Library
 from vqg.tasks.merge.records import stable_fraction
 from vqg.tasks.report.figures import sunburst
+from vqg.tasks.report.scores import Row, Scores
 from vqg.tasks.results.catalogue import Result
 from vqg.tasks.score.step import training_questions
 from vqg_models.text import tokenize
@@ -23,10 +25,10 @@ from vqg_models.vision.pictures import PictureError, decode
 # These bound the page's size, whatever the run's.
 MAX_VIEWS = 100
 MAX_PICTURES = 300
-MAX_PAIRS = 12
+MAX_QUESTIONS = 250  # On one card.
 THUMBNAIL = 256
 EACH = 4
-QUESTIONS_SHOWN = 5
+QUESTIONS_SHOWN = 5  # Until a card is opened.
 
 
 @dataclass
@@ -41,43 +43,38 @@ class Gallery:
             for row in read_rows(self.merged / "images.parquet", ["image_id", "location"])
         }
 
-    def picture(self, location: str | None) -> str | None:
-        if location and location not in self.pictures:
-            try:
-                image = decode(self.library.read(location), THUMBNAIL)
-                image.thumbnail((THUMBNAIL, THUMBNAIL))
-                image.save(file := io.BytesIO(), "JPEG", quality=70)
-                self.pictures[location] = "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
-            except PictureError:  # The data may have moved since the run.
-                self.pictures[location] = None
-        return location
+    def add_picture(self, location: str) -> None:
+        if location in self.pictures:
+            return
+        try:
+            image = decode(self.library.read(location), THUMBNAIL)
+            image.thumbnail((THUMBNAIL, THUMBNAIL))
+            image.save(file := io.BytesIO(), "JPEG", quality=70)
+            self.pictures[location] = "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
+        except PictureError:  # The data may have moved since the run.
+            self.pictures[location] = None
 
     def views(
-        self, results: Sequence[Result], artifacts: dict[str, Artifact]
+        self, tables: Sequence[Scores], artifacts: dict[str, Artifact]
     ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-        """A view for each model, sampler and dataset, and each dataset's sunburst of human questions."""
-        results = list({(one["model"], one["sampler"], one["dataset"]): one for one in reversed(results)}.values())[
-            ::-1
-        ][:MAX_VIEWS]
-        references = {key: Scope().references(self.merged, *key) for key in {one.table[:2] for one in results}}
-        seen = cache(lambda tables: training_questions(self.merged, tables))
-        each = max(1, min(EACH, MAX_PICTURES // max(1, 2 * len(results))))
-        views = [
-            self._view(
-                one,
-                artifacts[one.scored.facts["generate"]],
-                references[one.table[:2]],
-                seen(_tables_seen(one, artifacts[one.scored.facts["generate"]])),
-                each,
-            )
-            for one in results
-        ]
-        human = {dataset: sunburst(_flat(theirs.values())) for (dataset, _), theirs in references.items()}
+        """A view of each system on each dataset, best first, and each dataset's sunburst of human questions."""
+        by_rank = chain.from_iterable(zip_longest(*(table.systems for table in tables)))
+        rows = [row for row in by_rank if row][:MAX_VIEWS]
+        references = {key: Scope().references(self.merged, *key) for key in {row.first.table[:2] for row in rows}}
+        seen_in = cache(lambda names: training_questions(self.merged, names))
+        each = max(1, min(EACH, MAX_PICTURES // max(1, 2 * len(rows))))
+        views = []
+        for row in rows:
+            generated = artifacts[row.first.scored.facts["generate"]]
+            seen = seen_in(_tables_seen(row.first, generated))
+            views.append(self._view(row, generated, references[row.first.table[:2]], seen, each))
+        human = {dataset: sunburst(_flat(theirs.values())) for (dataset, _), theirs in sorted(references.items())}
         return views, human
 
     def _view(
-        self, result: Result, generated: Artifact, references: dict[str, list[str]], seen: set[str], each: int
+        self, system: Row, generated: Artifact, references: dict[str, list[str]], seen: set[str], each: int
     ) -> dict[str, Any]:
+        result = system.first
         key = {"dataset": result["dataset"], "split": result["split"]}
         written = {
             row["image_id"]: row["questions"]
@@ -87,42 +84,43 @@ class Gallery:
             row["image_id"]: row["cider"]
             for row in read_rows(result.scored / "images.parquet", ["image_id", "cider"], control="", **key)
         }
-        ranked = sorted(cider, key=lambda image_id: (-cider[image_id], stable_fraction(image_id, "shown")))
+        shuffled = sorted(cider, key=lambda image_id: stable_fraction(image_id, "shown"))
+        ranked = sorted(shuffled, key=lambda image_id: -cider[image_id])
 
         def card(image_id: str) -> dict[str, Any]:
-            times = Counter(written[image_id])
-            return {
+            self.add_picture(self.locations[image_id])
+            return listed(written[image_id], seen) | {
                 "id": image_id,
-                "picture": self.picture(self.locations[image_id]),
+                "picture": self.locations[image_id],
                 "cider": round(cider[image_id]),
-                "generated": [
-                    [text, " ".join(tokenize(text)) not in seen] for text, _ in times.most_common(QUESTIONS_SHOWN)
-                ],
-                "more": max(0, len(times) - QUESTIONS_SHOWN),
                 "human": references[image_id][:QUESTIONS_SHOWN],
             }
 
-        groups = {
-            "The same photographs for every model": sorted(
-                cider, key=lambda image_id: stable_fraction(image_id, "shown")
-            )[:EACH],
-            "Best cases": ranked[:each],
-            "Worst cases": ranked[::-1][:each],
-        }
-        return {name: result[name] for name in ("model", "sampler", "dataset")} | {
-            "groups": [[title, list(map(card, image_ids))] for title, image_ids in groups.items()],
+        groups = {"sample": shuffled[:EACH], "best": ranked[:each], "worst": ranked[::-1][:each]}
+        return {
+            "system": system.name,
+            "dataset": result["dataset"],
+            "seed": result["seed"] if len(system.seeds) > 1 else None,
+            "file": f"store/{generated.address}/{QUESTIONS}",
+            "groups": {name: list(map(card, image_ids)) for name, image_ids in groups.items()},
             "sunburst": sunburst(_flat(map(dict.fromkeys, written.values()))),
         }
 
-    def duplicates(self) -> list[dict[str, Any]]:
-        """Pairs from the audit in which both photographs are at hand, the least obvious first."""
-        rows = [
-            row for check in ("phash", "bytes", "url") for row in read_rows(self.merged / "audit.parquet", check=check)
-        ]
-        pairs = [row for row in rows if row["location"] and row["kept_location"]][:MAX_PAIRS]
-        return [
-            row | {"pictures": [self.picture(row["location"]), self.picture(row["kept_location"])]} for row in pairs
-        ]
+
+def listed(questions: Iterable[str], seen: set[str]) -> dict[str, Any]:
+    """One photograph's distinct questions, commonest first, each with whether it is new.
+
+    New questions are seldom the commonest, so the first of them takes the last place on show if none has earned one.
+    """
+    marked = [(text, " ".join(tokenize(text)) not in seen) for text, _ in Counter(questions).most_common()]
+    first_new = next((place for place, (_, is_new) in enumerate(marked) if is_new), 0)
+    if first_new >= QUESTIONS_SHOWN:
+        marked.insert(QUESTIONS_SHOWN - 1, marked.pop(first_new))
+    return {
+        "shown": marked[:QUESTIONS_SHOWN],
+        "more": marked[QUESTIONS_SHOWN:MAX_QUESTIONS],
+        "left_out": len(marked[MAX_QUESTIONS:]),
+    }
 
 
 def _flat(groups: Iterable[Iterable[str]]) -> Counter[str]:

@@ -9,63 +9,89 @@ from plotly.offline import get_plotlyjs
 from vqg.storage.files import read_json
 from vqg.storage.store import Artifact
 from vqg.tasks.merge.library import Library
-from vqg.tasks.report import figures
+from vqg.tasks.merge.records import SPLITS
+from vqg.tasks.report import figures, scores
+from vqg.tasks.report.audit import audit_of, learned_from
+from vqg.tasks.report.comparison import panels
 from vqg.tasks.report.gallery import Gallery
-from vqg.tasks.results.catalogue import results_in
+from vqg.tasks.results.catalogue import Result, results_in
 from vqg.tasks.results.tables import tables, too_few
+from vqg.tasks.results.verdict import verdict
 from vqg.tasks.step import STAGES
 from vqg.tasks.train.step import HISTORY
-
-CHECKS = {
-    "listed": "As listed",
-    "id": "Same image id in a later split",
-    "url": "Same URL in a later split",
-    "missing": "Photograph missing",
-    "max_images": "Past data.max_images",
-    "unreadable": "Photograph unreadable",
-    "bytes": "Same bytes in a later split",
-    "phash": "Same picture in a later split",
-    "no_questions": "No usable question",
-}
 
 
 def render_report(name: str, artifacts: Sequence[Artifact], library: Library) -> str:
     """`artifacts` are a run's, of every stage."""
-    stages: dict[str, list[Artifact]] = {stage: [] for stage in STAGES}
-    for artifact in artifacts:
-        stages[artifact.identity.stage].append(artifact)
+    stages = _by_stage(artifacts)
     (merged,) = stages["merge"]
-    everything = results_in(stages["score"])
-    split = min((result["split"] for result in everything), default="test")
-    results = [result for result in everything if result["split"] == split]
+    results = results_in(stages["score"])
+    split = _main_split(results)
+    main = _tables(results, split)
+    validation = _tables(results, "val") if split == "test" else []
+    audit = audit_of(merged)
+
     gallery = Gallery(merged, library)
-    views, human = gallery.views(
-        [one for one in results if not one["control"]], {one.address: one for one in artifacts}
-    )
-    duplicates = gallery.duplicates()
+    views, human = gallery.views(main, {one.address: one for one in artifacts})
+    for pair in audit.pairs:
+        gallery.add_picture(pair["location"])
+        gallery.add_picture(pair["kept_location"])
     histories = {trained.identity.name: read_json(trained / HISTORY) for trained in stages["train"]}
+    first_seeds = {trained.facts["model"]: trained.identity.name for trained in reversed(stages["train"])}.values()
     charts = {
-        "tradeoff": figures.quality_against_diversity(results),
-        "epochs": figures.over_epochs(histories),
+        "epochs": figures.over_epochs({name: own for name, own in histories.items() if name in first_seeds}),
         "curves": figures.training_curves(histories),
     }
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    return templates.get_template("report.html").render(
+    references = "From templates" if merged.facts["synthetic"] else "Human"
+
+    return _template("report.html").render(
         name=name,
         split=split,
-        merged=merged.facts,
-        checks=CHECKS,
-        trained=stages["train"],
-        tables=tables(results),
-        other_tables=tables([result for result in everything if result["split"] != split]),
+        verdicts=[verdict([one for one in results if one.table == table]) for table in _scored_tables(main)],
+        tables=main,
+        validation=validation,
         too_few=too_few(stages["score"]),
-        signature=results[0]["signature"] if results else "",
+        columns=scores.column_meanings(main + validation),
+        unscaled=scores.unscaled_columns(main + validation),
+        samplers=scores.sampler_meanings(main + validation),
+        controls=dict(scores.CONTROLS.values()),
+        comparisons=panels(main),
         charts=charts,
-        duplicates=duplicates,
+        trained=[(one, learned_from(one, merged)) for one in stages["train"]],
+        merged=merged.facts,
+        splits=SPLITS,
+        audit=audit,
         seconds={stage: sum(one.seconds for one in group) for stage, group in stages.items() if group},
-        data={"views": views, "human": human, "pictures": gallery.pictures, "charts": charts}
-        | {"references": "From templates" if merged.facts["synthetic"] else "Human"},
+        signature=results[0]["signature"] if results else "",
+        data={"views": views, "human": human, "pictures": gallery.pictures, "charts": charts, "references": references},
         plotly=get_plotlyjs(),
     )
+
+
+def render_comparison(artifacts: Sequence[Artifact]) -> str | None:
+    """Every system's quality against its diversity, as labelled SVG. None if no system was scored."""
+    results = results_in(_by_stage(artifacts)["score"])
+    drawn = panels(_tables(results, _main_split(results)))
+    return _template("comparison.svg").render(panels=drawn) if drawn else None
+
+
+def _by_stage(artifacts: Sequence[Artifact]) -> dict[str, list[Artifact]]:
+    return {stage: [one for one in artifacts if one.identity.stage == stage] for stage in STAGES}
+
+
+def _main_split(results: Sequence[Result]) -> str:
+    splits = {result["split"] for result in results if not result["control"]}
+    return "val" if splits == {"val"} else "test"
+
+
+def _tables(results: Sequence[Result], split: str) -> list[scores.Scores]:
+    return [scores.scores_of(table) for table in tables([one for one in results if one["split"] == split])]
+
+
+def _scored_tables(shown: Sequence[scores.Scores]) -> list[tuple[str, str, str]]:
+    return [table.systems[0].first.table for table in shown if table.systems]
+
+
+def _template(name: str) -> jinja2.Template:
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    return jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined).get_template(name)

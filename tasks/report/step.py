@@ -1,4 +1,4 @@
-"""The report stage: one HTML file about a run, which opens offline."""
+"""The report stage: one HTML file about a run, which opens offline, and its comparison figure alone."""
 
 import shutil
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from vqg.tasks.score.step import Scoring
 from vqg.tasks.step import Found, Job, Step, with_needs
 
 REPORT = "report.html"
+COMPARISON = "comparison.svg"
 
 
 def publish(report: Artifact, workspace: Workspace) -> Path:
@@ -26,6 +27,7 @@ def publish(report: Artifact, workspace: Workspace) -> Path:
 
 class Report(Step):
     stage = "report"
+    version = 2
 
     def __init__(self, name: str, data: DataSettings, scores: Sequence[Scoring]) -> None:
         needs = {str(need): need for step in scores for need in with_needs(step)}  # It shows something of every stage.
@@ -40,8 +42,11 @@ class Report(Step):
         }
 
     def build(self, job: Job) -> dict[str, Any]:
-        from vqg.tasks.report.page import render_report
+        from vqg.tasks.report.page import render_comparison, render_report
 
-        page = render_report(self.name, list(job.found.values()), self.data.library(job.workspace))
+        artifacts = list(job.found.values())
+        page = render_report(self.name, artifacts, self.data.library(job.workspace))
         (job.out / REPORT).write_text(page, encoding="utf-8")
+        if figure := render_comparison(artifacts):
+            (job.out / COMPARISON).write_text(figure, encoding="utf-8")
         return {}
