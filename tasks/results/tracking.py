@@ -10,7 +10,6 @@ from vqg.storage.runs import Run, all_runs
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg.tasks.merge.sources import DataSettings
-from vqg.tasks.report.step import REPORT
 from vqg.tasks.results.catalogue import result_key
 from vqg.tasks.score.cards import flattened
 from vqg.tasks.train.step import HISTORY
@@ -89,7 +88,8 @@ def _log_run(tracker: "Tracker", run: Run) -> None:
         if _model_key(trained) not in ledger.entries:
             _log_model(tracker, parent, run, trained, found)
     for report in stages.get("report", ()):
-        tracker.client.log_artifact(parent, str(report / REPORT))
+        for name in report.files:
+            tracker.client.log_artifact(parent, str(report / name))
     tracker.end(parent, run.status == "failed", run.ended)
     ledger.add({f"run/{run.id}": parent})
 

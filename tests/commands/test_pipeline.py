@@ -92,7 +92,7 @@ def test_mlflow_has_a_child_for_each_model_sampler_and_dataset(trained):
     assert {run.info.status for run in runs.values()} == {"FINISHED"}
     assert {"vae/val_loss", "vae/kl", "vae/active_units", "constant/vqa/cider"} <= parent.data.metrics.keys()
     assert parent.inputs.dataset_inputs
-    assert {"report.html", "config.yaml", "artifacts.json"} <= {
+    assert {"report.html", "comparison.svg", "config.yaml", "artifacts.json"} <= {
         one.path for one in MlflowClient(tracking_uri(trained)).list_artifacts(parent.info.run_id)
     }
 
