@@ -1,4 +1,4 @@
-"""`python -m benchmarks [features] [train] [generate] [score]`: prints a table and writes results.json."""
+"""`python -m benchmarks [features] [train] [generate] [score] [vlm]`: prints a table and writes results.json."""
 
 import argparse
 import json
@@ -13,7 +13,7 @@ from vqg.flows.process import tune_process
 from vqg_models.devices import choose_device
 
 HERE = Path(__file__).parent
-FIRST = ["features", "train", "generate", "score"]
+FIRST = ["features", "train", "generate", "score", "vlm"]
 
 
 def measure(parts: list[str], corpus: Path, cache: Path) -> list[Measurement]:
@@ -34,6 +34,10 @@ def measure(parts: list[str], corpus: Path, cache: Path) -> list[Measurement]:
         from benchmarks import scoring
 
         results += scoring.measure(corpus)
+    if "vlm" in parts:
+        from benchmarks import vlm
+
+        results += vlm.measure(corpus, device)
     return sorted(results, key=lambda result: FIRST.index(result.name) if result.name in FIRST else len(FIRST))
 
 

@@ -63,6 +63,10 @@ def test_it_reads_only_a_little_ahead(best, picture):
 
 def test_options(best, trained, picture):
     assert all(text.startswith("How ") for text in best.ask(picture, 3, starts_with="how")[0]["questions"])
+    about = best.ask(picture, 3, about="the colour", style="literal")[0]["questions"]
+    assert all("color" in text for text in about)
+    assert "about zebras" in best.ask(picture, about="zebras")[0]["error"]
+    assert best.ask(picture, premise_check=False)[0]["confidence"] == [None] * 5
     assert best.ask(picture, style="literal") != best.ask(picture, style="natural")
     mdn = vqg.load(trained.root, "mdn-joint")
     assert (

@@ -18,7 +18,7 @@ from vqg_models.generators.recurrent.stepper import Stepper
 from vqg_models.model import Model
 from vqg_models.samplers import parse_sampler
 from vqg_models.selection.selectors import DiverseSet
-from vqg_models.selection.wording import Idf, Wording, sentence_codes
+from vqg_models.selection.wording import Idf, TrainingQuestions, Wording
 from vqg_models.vocabulary import END, PAD, SPECIALS, START, UNKNOWN, Vocabulary
 
 FEATURES = {"image": np.random.default_rng(0).normal(size=(9, 10)).astype(np.float16)}
@@ -179,20 +179,26 @@ def test_fewer_samples_are_the_first_of_more_and_the_seed_matters(family):
     assert write(model, f"{family}-10") != write(model, f"{family}-10", seed=1)
 
 
+def chosen_from(candidates, wording, count):
+    request = Request(parse_sampler(f"diverse-{count}"))
+    return DiverseSet(phrase=1).choose(candidates, wording, request, Candidates([], [])).texts
+
+
 def test_consensus_is_central_and_a_set_is_not_one_question_reworded():
-    texts = ["A b c d?", "A b c e?", "A b c?", "Z b c d?", "K l m?", "K l n?", "X x c?"]
-    chosen = DiverseSet().choose(Candidates.of(dict.fromkeys(texts, 1.0)), Wording(), 9).texts
-    assert chosen[0] == "A b c d?"
-    assert chosen[1].startswith("K l")
+    texts = ["Qa qb qc qd?", "Qa qb qc qe?", "Qa qb qc?", "Qz qb qc qd?", "Qk ql qm?", "Qk ql qn?", "Qx qx qc?"]
+    chosen = chosen_from(Candidates.of(dict.fromkeys(texts, 1.0)), Wording(), 9)
+    assert chosen[0] == "Qa qb qc qd?"
+    assert chosen[1].startswith("Qk ql")
     assert len(chosen) == 6  # Never the one that stutters.
 
 
 def test_a_close_call_goes_to_what_somebody_wrote_and_to_a_telling_word():
     candidates, vocabulary = Candidates.of({"A b?": 1.1, "C d?": 1.0}), Vocabulary("abcd")
-    written = np.sort(sentence_codes(np.array([[*vocabulary.encode(words), END, PAD] for words in ("dc", "cd")])))
+    sentences = [[*vocabulary.encode(words), END] for words in ("ba", "cd")]
+    written = TrainingQuestions(np.array(sentences))
     vague = Idf(np.array(vocabulary.encode("ab"), np.uint64), np.array([0.1, 0.1]))
-    wordings = Wording(), Wording(vocabulary, training_codes=written), Wording(vocabulary, vague)
-    assert [DiverseSet().choose(candidates, one, 1).texts for one in wordings] == [["A b?"], ["C d?"], ["C d?"]]
+    wordings = Wording(vocabulary, Idf()), Wording(vocabulary, Idf(), written), Wording(vocabulary, vague)
+    assert [chosen_from(candidates, one, 1) for one in wordings] == [["A b?"], ["C d?"], ["C d?"]]
 
 
 @pytest.mark.parametrize(

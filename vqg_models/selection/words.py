@@ -22,9 +22,8 @@ FILLERS = (
     (DETERMINERS | AUXILIARIES | PICTURE_WORDS | PERSONAL_PRONOUNS | COLOURS) - {"many", "whose"}
     | words("what it i we me there here in on at to for with by and or so very some any all ever really exactly")
     | words("think know located location taken shown pictured seen standing sitting placed place thing one get got")
-    | words(
-        "main likely usually typically approximately currently now take takes taking like just little placed laying lying perched"
-    )
+    | words("main likely usually typically approximately currently now take takes taking like just little")
+    | words("placed laying lying perched")
 )
 
 # WordNet has a picture for each of these, but a question seldom means that sense.
@@ -32,7 +31,8 @@ NOT_THINGS = PICTURE_WORDS | words(
     "kind type sort breed species brand model make style name place area side front back top bottom background"
     " foreground middle center left right color size shape material thing object item someone somebody one part piece"
     " time life case use way end lot day year range line set point number view scene work world home life shot date"
-    " adult pet male female baby owner favorite best good can will do he it a i are in at be have who so cost weight story"
+    " adult pet male"
+    " female baby owner favorite best good can will do he it a i are in at be have who so cost weight story"
     " design pattern flavor subject function feature expression position state country event show type taste well"
     " mean size age young old wild real look means record score speed height purpose reason company character"
 )

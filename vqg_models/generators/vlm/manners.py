@@ -3,7 +3,7 @@
 import re
 
 from vqg_models.selection.nouns import subjects_by_name, things_in
-from vqg_models.selection.words import PERSONAL_PRONOUNS, PICTURE_WORDS, words
+from vqg_models.selection.words import PEOPLE, PERSONAL_PRONOUNS, PICTURE_WORDS, words
 from vqg_models.text import tokenize
 
 MAX_WORDS = 11
@@ -17,8 +17,10 @@ REWRITES = (
 )
 # What a forced opening leads to where it does not suit the picture, or what the picture answers at a glance.
 STILTED = re.compile(
-    r"^Where (?:is|was) .* (?:standing|sitting|laying|lying|placed|perched)\b|^What is the color of|^Who are you"
-    r"|^Where was (?:this \w+ (?:\w+ )?taken|.* taking place)|^Who (?:is|are) the (?:animal|person|people)s?\?|^Is this a good idea"
+    r"^Where (?:is|was) .* (?:standing|sitting|laying|lying|placed|perched)\b"
+    r"|^What is the color of|^Who are you"
+    r"|^Where was (?:this \w+ (?:\w+ )?taken|.* taking place)"
+    r"|^Who (?:is|are) the (?:animal|person|people)s?\?|^Is this a good idea"
 )
 AGELESS = words("snow water grass hay sand sky ocean sea beach wave ground food meal dish world")
 ABOUT_THE_TASK = PICTURE_WORDS | words("question questions answer caption depicted shown subject curious context")
@@ -69,7 +71,7 @@ def is_personal(tokens: tuple[str, ...]) -> bool:
         return True
     if not PERSONAL.intersection(tokens):
         return False
-    things = [thing for thing in things_in(tokens) if tokens[thing.start] not in PERSONAL]
-    senses = [subjects_by_name().get(thing.name, {"person"}) for thing in things]
-    may_be_a_person = any("person" in own and "animal" not in own for own in senses) or "baby" in tokens
-    return may_be_a_person or not things or bool(PERSONAL_PRONOUNS.intersection(tokens))
+    if PEOPLE.intersection(tokens) or PERSONAL_PRONOUNS.intersection(tokens) or "baby" in tokens:
+        return True
+    senses = [subjects_by_name()[thing.name] for thing in things_in(tokens) if tokens[thing.start] not in PERSONAL]
+    return not senses or any("person" in own and "animal" not in own for own in senses)

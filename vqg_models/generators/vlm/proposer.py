@@ -1,8 +1,10 @@
 """A vision-language model at work: photographs' embeddings in, candidates out."""
 
+import hashlib
 import math
+import uuid
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,23 +19,29 @@ from vqg_models.generators.vlm.prompts import OPENINGS, TUNED, UNTUNED, instruct
 from vqg_models.generators.vlm.recipes import Adapted, Drawing
 from vqg_models.generators.vlm.sampling import Drawn, Growth, draw
 from vqg_models.linear import pack_linear_layers
-from vqg_models.photograph import Photograph, randomness, stacked
+from vqg_models.photograph import Photograph, randomness
 from vqg_models.runtime import Runtime
-from vqg_models.samplers import Choosing, Greedy
+from vqg_models.samplers import Choosing
 from vqg_models.selection.words import FILLERS
 from vqg_models.streams import chunks
 from vqg_models.text import render, tokenize
+from vqg_models.vision.pretrained import WEIGHTS, model_file, sha256
 
 SAMPLES_AT_ONCE = 384  # Over several photographs, so that each step reads the weights once for them all.
 WIDENINGS = 1  # With four times the samples.
 SMALL_SET = 8  # A set up to this size that comes out short stays so, since more samples would double the wait.
+REMEMBERED = 4096
+
+# One run asks the same of the same weights for `vlm`, for `ensemble` and for their challenges.
+_remembered: dict[Hashable, Candidates] = {}
 
 
 class VlmProposer(Proposer):
     tasks: Mapping[str, str]  # By style.
 
-    def __init__(self, language: Language, drawing: Drawing) -> None:
-        self.language, self.drawing = language, drawing
+    def __init__(self, language: Language, drawing: Drawing, weights: Hashable = None) -> None:
+        """Proposers with equal `weights` share their work."""
+        self.language, self.drawing, self.weights = language, drawing, weights or uuid.uuid4()
 
     @abstractmethod
     def openings(self, style: str) -> dict[str, float]: ...
@@ -54,22 +62,46 @@ class VlmProposer(Proposer):
         return request.widened < WIDENINGS and (found == 0 or request.sampler.count > SMALL_SET)
 
     def propose(self, photographs: Sequence[Photograph], request: Request) -> list[Candidates]:
-        samples = max(self.drawing.samples, self.drawing.samples_for_each * _breadth(request))
-        samples *= 4**request.widened
-        topic = [self.language.encode(f" {word}")[0] for word in tokenize(request.about) if word not in FILLERS]
-        drawing = replace(self.drawing, samples=samples)
-        if isinstance(request.sampler, Greedy):
-            drawing = replace(drawing, samples=1, top_k=1)
-        openings = {render(request.prefix, False): 1.0} if request.prefix else self.openings(request.style)
+        drawing = self._drawing_for(request)
         proposed: list[Candidates] = []
-        for batch in chunks(photographs, max(1, SAMPLES_AT_ONCE // samples)):
-            pictures, growths = stacked(batch, "embeddings"), []
-            for photograph, picture, random in zip(batch, pictures, randomness(pictures, request.seed), strict=True):
-                told = instruction(self.tasks[request.style], photograph.caption, request.about)
-                tree = self.language.tree(picture, told)
-                growths.append(Growth(self.language, tree, openings, drawing, random, topic))
-            proposed += map(self.candidates, draw(self.language, growths, drawing))
+        for batch in chunks(photographs, max(1, SAMPLES_AT_ONCE // drawing.samples)):
+            keys = [self._key(photograph, request, drawing) for photograph in batch]
+            known = {key: _remembered[key] for key in keys if key in _remembered}
+            new = {key: photograph for key, photograph in zip(keys, batch, strict=True) if key not in known}
+            growths = [self._growth(photograph, request, drawing) for photograph in new.values()]
+            known.update(zip(new, map(self.candidates, draw(self.language, growths, drawing)), strict=True))
+            proposed += [known[key] for key in keys]
+            if len(_remembered) >= REMEMBERED:
+                _remembered.clear()
+            _remembered.update(known)
         return proposed
+
+    def _drawing_for(self, request: Request) -> Drawing:
+        if not isinstance(request.sampler, Choosing):
+            return replace(self.drawing, samples=1, top_k=1)
+        samples = max(self.drawing.samples, self.drawing.samples_for_each * request.sampler.breadth)
+        return replace(self.drawing, samples=samples * 4**request.widened)
+
+    def _key(self, photograph: Photograph, request: Request, drawing: Drawing) -> Hashable:
+        seen = hashlib.sha256(photograph.features("embeddings").tobytes()).digest()
+        return (
+            self.weights,
+            seen,
+            photograph.caption,
+            drawing,
+            request.style,
+            request.seed,
+            request.prefix,
+            request.about,
+        )
+
+    def _growth(self, photograph: Photograph, request: Request, drawing: Drawing) -> Growth:
+        language, picture = self.language, photograph.features("embeddings")
+        tree = language.tree(picture, instruction(self.tasks[request.style], photograph.caption, request.about))
+        openings = {render(request.prefix, ended=False): 1.0} if request.prefix else self.openings(request.style)
+        topic = [language.encode(f" {word}")[0] for word in tokenize(request.about) if word not in FILLERS]
+        (random,) = randomness(picture[None], request.seed)
+        return Growth(language, tree, openings, drawing, random, topic)
 
 
 class TunedProposer(VlmProposer):
@@ -90,10 +122,6 @@ class StarterProposer(VlmProposer):
         return tidied(text)
 
 
-def _breadth(request: Request) -> int:
-    return request.sampler.breadth if isinstance(request.sampler, Choosing) else 1
-
-
 def _language(base: str, runtime: Runtime) -> Language:
     device = torch.device(runtime.device)
     return Language(base, device, torch.bfloat16 if has_bfloat16(device) else torch.float32)
@@ -106,7 +134,7 @@ def load_language(base: str, runtime: Runtime) -> Language:
 
 
 def load_adapted(recipe: Adapted, folder: Path, runtime: Runtime) -> TunedProposer:
-    from vqg_models.generators.vlm.adapter import Adapter
+    from vqg_models.generators.vlm.adapter import ADAPTER, Adapter
 
     language = _language(recipe.base, runtime)
     with torch.random.fork_rng(devices=[]):
@@ -114,4 +142,5 @@ def load_adapted(recipe: Adapted, folder: Path, runtime: Runtime) -> TunedPropos
     adapter.load(folder)
     adapter.merge()
     pack_linear_layers(language)
-    return TunedProposer(language, recipe.decoding)
+    weights = sha256(model_file(recipe.base, WEIGHTS)), sha256(folder / ADAPTER), recipe.scale, runtime.device
+    return TunedProposer(language, recipe.decoding, weights)
