@@ -27,7 +27,7 @@ class Workspace:
         self.root = Path(root or os.environ.get("VQG_WORKSPACE") or "workspace").expanduser().resolve()
         if scheme := remote_scheme(self.root):
             raise StorageError(
-                f"The workspace must be a folder on this machine, not a {scheme}:// address. "
+                f"The workspace must be a folder on this machine, not an address that starts with {scheme}://. "
                 "Name a local or mounted folder with --workspace, and copy it elsewhere after the run."
             )
         self.marker = self.root / "vqg-workspace.json"

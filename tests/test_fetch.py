@@ -343,7 +343,10 @@ def test_without_vqgs_archive_both_ways_on_are_named_and_work(scenes, tmp_path, 
 def test_max_images_fetches_only_what_it_needs(scenes, tmp_path):
     with serving(tmp_path / "mirror") as server:
         settings = mirror_settings(server, write_mirror(scenes, tmp_path / "mirror"))
-        run_here(Workspace(tmp_path / "w"), None, *settings, "data.max_images=40", until="merge")
+        execution = run_here(Workspace(tmp_path / "w"), None, *settings, "data.max_images=40", until="merge")
+    removed = {total["check"]: total["removed"] for total in made(execution, "merge").facts["audit"]}
+    assert removed["missing"] <= 2 and removed["max_images"] > 100
+    assert read_rows(made(execution, "merge") / "unpictured.parquet")
     assert sum(path.endswith(".jpg") for path in server.asked) == 40
     assert not [path for path in server.asked if path.startswith("/zips")]
 

@@ -276,9 +276,9 @@ def test_what_ask_writes_is_read_as_it_is(folder, monkeypatch, name):
 
 
 def test_an_address_is_not_taken_for_a_folder(folder):
-    with pytest.raises(VqgError, match=r"s3:// address\. Copy or mount"):
+    with pytest.raises(VqgError, match=r"s3:// addresses are not read\. Copy or mount"):
         load_config("best", [], "s3://bucket/questions.csv")
-    with pytest.raises(StorageError, match="gs:// address"):
+    with pytest.raises(StorageError, match="starts with gs://"):
         Workspace(Path("gs://bucket/w").absolute())
     with pytest.raises(VqgError, match="s3:// addresses"):
         read_questions(Path("s3://bucket/q.csv"))

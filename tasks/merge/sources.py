@@ -44,8 +44,8 @@ class DataSettings(Settings):
     def _is_local(cls, path: Path | None) -> Path | None:
         if path and (scheme := remote_scheme(path)):
             raise VqgError(
-                f"--data must be on this machine, not at a {scheme}:// address. Copy or mount the data here, and give "
-                "that path. A local table may still list its pictures by http(s) address."
+                f"--data must be on this machine, and {scheme}:// addresses are not read. Copy or mount the data "
+                "here, and give that path. A local table may still list its pictures by http(s) address."
             )
         return path
 
@@ -72,6 +72,7 @@ class Source:
     failures: dict[str, str]  # Why a download is not among them.
     table: OwnTable | None = None
     synthetic: bool = False
+    has_ledger: bool = False
 
     @cached_property
     def records(self) -> list[Record]:
@@ -84,6 +85,12 @@ class Source:
         if self.table and self.table.path.is_dir():
             return listing.relative_to(self.table.path).as_posix()
         return listing.name
+
+    def is_missing(self, image_id: str) -> bool:
+        """A download that the cap left unasked for is not missing."""
+        if self.has_ledger and self.settings.max_images is not None:
+            return image_id in self.failures
+        return image_id not in self.locations
 
     def chosen(self) -> dict[str, str]:
         """The locations that this run may read."""
@@ -108,6 +115,7 @@ def open_source(settings: DataSettings, workspace: Workspace, fetched: Artifact 
     if fetched and "ledger.parquet" in fetched.files:
         from vqg.storage.parquet import read_rows
 
+        source.has_ledger = True
         for row in read_rows(fetched / "ledger.parquet"):
             if row["outcome"] == "ok":
                 source.locations[row["image_id"]] = row["location"]

@@ -88,7 +88,7 @@ def merge(source: Source, library: Library) -> Merged:
     for check in ("id", "url"):
         merged.remove(check, same_key(merged.records, check))
     merged.unpictured = _unpictured(merged.records, source.settings.max_images)
-    absent = [record for record in merged.records if record.image_id not in source.locations]
+    absent = [record for record in merged.records if source.is_missing(record.image_id)]
     merged.remove("missing", (Removal(one, "missing", source.failures.get(one.image_id, "no file")) for one in absent))
     merged.remove("max_images", (Removal(one, "max_images") for one in merged.records if not one.location))
     unreadable = (record for record in merged.records if record.phash is None)

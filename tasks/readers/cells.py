@@ -10,6 +10,7 @@ from vqg_models.text import without_markers
 SEPARATOR = "---"  # VQG's.
 TEXT_FIELDS = ("question", "questions", "text", "generated_text", "caption", "captions", "raw", "sentence")
 
+_ONE_PLAIN_TEXT = re.compile(r"\w[\w ,.'?!]*")
 _STRING = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 # Python, JSON and R put commas between the strings. NumPy puts none, and Python would read those as one string.
 _PRINTED_STRINGS = re.compile(rf"(?:c\(|[\[({{])\s*(?:{_STRING}[\s,]*)*[\])}}]", re.S)
@@ -59,6 +60,8 @@ def cell_texts(value: Any, *, prose: bool = False) -> list[str]:
     """The texts in a cell that holds one or several. In `prose`, a line that has no end mark always runs on."""
     if is_empty(value):
         return []
+    if isinstance(value, str) and _ONE_PLAIN_TEXT.fullmatch(value):  # Nearly every cell, and much sooner.
+        return [" ".join(value.split())]
     if isinstance(value, list | tuple):
         return [text for item in value for text in cell_texts(item, prose=prose)]
     if isinstance(value, dict):

@@ -55,10 +55,16 @@ def _parse(path: Path, lines: list[str], start: int, separator: str) -> Iterator
     try:
         for cells in reader:
             end = start + reader.line_num
-            yield Line(done + 1, [_FORMULA_GUARD.sub("", cell).strip() for cell in cells], lines[done:end])
+            yield Line(done + 1, list(map(_as_meant, cells)), lines[done:end])
             done = end
     except csv.Error as error:
         raise VqgError(f"{path}, line {done + 1}: {error}. Check its quotation marks.") from None
+
+
+def _as_meant(cell: str) -> str:
+    if cell.startswith("'"):
+        cell = _FORMULA_GUARD.sub("", cell)
+    return cell.strip()
 
 
 def _repeats(cells: list[str], keys: list[str]) -> bool:
@@ -108,9 +114,11 @@ def _refuse_cut_texts(path: Path, rows: list[Line], separator: str, header: list
     asking = Counter(place for row in rows for place, cell in enumerate(row.cells) if cell.endswith("?"))
     for row in rows:
         for place in places:
-            if not all(row.cells[place : place + 2]) or place + 1 >= len(row.cells) or has_end_mark(row.cells[place]):
+            if place + 1 >= len(row.cells):
                 continue
             start, rest = row.cells[place : place + 2]
+            if not start or not rest or has_end_mark(start):
+                continue
             written = "".join(row.written)
             spaced = f"{start}{separator} {rest}" in written
             if not spaced and f"{start}{separator}{rest}" not in written:

@@ -13,7 +13,7 @@ from charset_normalizer import from_bytes
 from vqg.storage.workspace import remote_scheme
 from vqg.tasks.readers.cells import CellError, brief, cell_text, cell_texts, is_empty
 from vqg.tasks.readers.columnar import Embedded, read_parquet
-from vqg.tasks.readers.columns import CAPTION_HEADER, Places, Role, find_columns, header_key, quoted
+from vqg.tasks.readers.columns import Places, Role, find_columns, header_key, quoted
 from vqg.tasks.readers.delimited import read_delimited
 from vqg.tasks.readers.workbooks import read_workbook
 from vqg_models.errors import VqgError
@@ -41,7 +41,7 @@ class Table:
         """Every text that a row has in a role's columns."""
         texts = []
         for place in self.places.get(role, ()):
-            is_caption = re.match(CAPTION_HEADER, self.header[place], re.I) is not None
+            is_caption = self.header[place].lower().startswith("caption")
             texts += cell_texts(cells[place], prose=is_caption)
         if any(len(text) > MAX_CHARACTERS for text in texts):
             raise CellError(f"a text is past the limit of {MAX_CHARACTERS:,} characters")
