@@ -60,7 +60,7 @@ def test_the_documented_plug_in_and_an_outside_file_reach_every_table(workspace,
     for row in (row for row in rows if row["model"] in ("popular", "theirs") and not row["control"]):
         assert client.get_run(row["run_id"]).data.metrics["length"] == row["length"]
     report = (workspace.root / "report.html").read_text(encoding="utf-8")
-    assert all(text in report for text in (">popular<", ">theirs<", ">Words<", note))
+    assert all(text in report for text in (">popular<", ">theirs / file<", ">Words<", note))
     picture = tmp_path / "split" / lacking["image"]
     assert len(cli_json("ask", picture, "-n", 1, "--model", "popular", *here, **installed)["questions"]) == 1
     assert cli_json("compare", "--against", "theirs", *table)  # Results outlast the plug-in.
