@@ -30,6 +30,16 @@ class Backbone(nn.Module):
         self.register_buffer("std", 255 * torch.tensor(std))
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        vector, grid = self._vector_and_last_map(pixels)
+        shrink = math.ceil(int(grid.shape[-1]) / MAX_GRID_SIDE)
+        if shrink > 1:
+            grid = nn.functional.avg_pool2d(grid, shrink, ceil_mode=True)
+        return vector, grid.flatten(2).transpose(1, 2)
+
+    def vector(self, pixels: Tensor) -> Tensor:
+        return self._vector_and_last_map(pixels)[0]
+
+    def _vector_and_last_map(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         last = self.net.forward_features(((pixels.to(self.mean.dtype) - self.mean) / self.std).permute(0, 3, 1, 2))
         if self.layer == "fc6":
             vector = self.net.pre_logits.fc1(last).relu().flatten(1)
@@ -38,9 +48,7 @@ class Backbone(nn.Module):
         grid = self._channels_first(last)
         if self.layer == "pooled+mean":
             vector = torch.cat([vector, grid.mean((2, 3))], 1)
-        if (shrink := math.ceil(int(grid.shape[-1]) / MAX_GRID_SIDE)) > 1:
-            grid = nn.functional.avg_pool2d(grid, shrink, ceil_mode=True)
-        return vector, grid.flatten(2).transpose(1, 2)
+        return vector, grid
 
     def _channels_first(self, last: Tensor) -> Tensor:
         if last.ndim == 4:

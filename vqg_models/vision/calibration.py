@@ -23,7 +23,7 @@ PICTURES = 48  # Two thirds set the scales, and the rest check them.
 
 def fp32_vectors(backbone: Backbone, pixels: Sequence[np.ndarray]) -> np.ndarray:
     with torch.inference_mode():
-        return np.concatenate([backbone(torch.tensor(picture[None]))[0].numpy() for picture in pixels])
+        return np.concatenate([backbone.vector(torch.tensor(picture[None])).numpy() for picture in pixels])
 
 
 def fidelity(vectors: np.ndarray, exact: np.ndarray) -> dict[str, float]:
@@ -46,7 +46,7 @@ def calibrate(
     exact = fp32_vectors(backbone, check)
     if device.type == "cuda":
         with torch.inference_mode():
-            vectors = backbone.to(device).half()(torch.tensor(np.stack(check), device=device))[0]
+            vectors = backbone.to(device).half().vector(torch.tensor(np.stack(check), device=device))
         measured = fidelity(vectors.cpu().numpy(), exact)
         return (replace(spec, precision="fp16") if is_faithful(measured) else spec), measured
     trial = graphs / f".trial-{uuid.uuid4().hex}"

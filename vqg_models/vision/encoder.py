@@ -1,8 +1,10 @@
 """Runs a backbone over a stream of pictures, at the precision that its spec names."""
 
 import logging
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -12,10 +14,11 @@ from PIL import Image
 
 from vqg_models.devices import has_bfloat16
 from vqg_models.streams import chunks, cores, threaded
-from vqg_models.vision.blank import is_blank
+from vqg_models.vision.batching import Batcher, Network, Wait, enqueue_on_cuda
 from vqg_models.vision.onnx_runtime import import_quietly
-from vqg_models.vision.pictures import PictureError, Source, decode_square
+from vqg_models.vision.pictures import PictureError, Source
 from vqg_models.vision.spec import TOWER, EncoderSpec
+from vqg_models.vision.squares import Decoded, Square, Squares, square_of
 
 if TYPE_CHECKING:
     import onnxruntime
@@ -27,7 +30,7 @@ DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 class Features(NamedTuple):
     vector: np.ndarray  # [F], float16
-    grid: np.ndarray  # [cells, C], float16
+    grid: np.ndarray | None  # [cells, C], float16, if it was asked for
     is_blank: bool
 
 
@@ -58,71 +61,79 @@ class Encoder:
     """
 
     def __init__(
-        self, spec: EncoderSpec, folder: Path, graphs: Path, device: str = "cpu", batch_size: int = 64
+        self,
+        spec: EncoderSpec,
+        folder: Path,
+        graphs: Path,
+        device: str = "cpu",
+        batch_size: int = 64,
+        *,
+        grid: bool = False,
     ) -> None:
         """`folder` holds the spec. `graphs` is where int8 graphs are kept once prepared."""
         self.spec = spec
         self.device = torch.device({"fp16": "cuda", "int8": "cpu"}.get(spec.precision, device))
         self.batch_size = batch_size
+        self.has_grid = grid or spec.layer == TOWER
         if spec.precision == "int8":
             self.session = _prepared_graph(spec, folder, graphs / f"{spec.id}.onnx")
-        elif spec.layer == TOWER:
+        elif self.device.type == "cuda":
+            self.squares = Squares(spec.size, workers=cores())
+            self.batcher = Batcher(self._network(folder), self.device, batch_size, enqueue_on_cuda)
+        else:
+            self.squares = Squares(spec.size, workers=0)
+            self.batcher = Batcher(self._network(folder), self.device, size=1)
+
+    def _network(self, folder: Path) -> Network:
+        dtype = DTYPES[self.spec.precision]
+        if self.spec.layer == TOWER:
             from vqg_models.vision.tower import Tower
 
-            self.backbone: torch.nn.Module = Tower(spec, self.device, DTYPES[spec.precision])
-        else:
-            from vqg_models.vision.backbones import load_backbone
+            return Tower(self.spec, self.device, dtype)
+        from vqg_models.vision.backbones import load_backbone
 
-            self.backbone = load_backbone(spec, folder).to(self.device, DTYPES[spec.precision])
-            self.backbone.to(memory_format=torch.channels_last)
+        backbone = load_backbone(self.spec, folder).to(self.device, dtype)
+        backbone.to(memory_format=torch.channels_last)
+        if self.has_grid:
+            return backbone
+        return lambda pixels: [backbone.vector(pixels)]
 
     def encode(self, sources: Iterable[T], read: Callable[[T], Source]) -> Iterator[Features | PictureError]:
         """One result a source, in order. `read` gives a path or bytes, which are decoded while the network runs."""
-
-        def pixels(source: T) -> np.ndarray | PictureError:
-            try:
-                return decode_square(read(source), self.spec.size)
-            except PictureError as error:
-                return error
-
-        def int8(source: T) -> Features | PictureError:
-            item = pixels(source)
-            if isinstance(item, PictureError):
-                return item
-            vector, grid = self.session.run(None, {"pixels": item[None]})
-            return Features(vector[0].astype(np.float16), grid[0].astype(np.float16), is_blank(item))
-
         if self.spec.precision == "int8":
-            yield from threaded(int8, sources, cores(), self.batch_size)
+            yield from threaded(partial(self._in_int8, read), sources, cores(), self.batch_size)
             return
-        for batch in chunks(threaded(pixels, sources, cores(), 2 * self.batch_size), self.batch_size):
-            results = self._run([item for item in batch if not isinstance(item, PictureError)])
-            yield from (item if isinstance(item, PictureError) else next(results) for item in batch)
+        under_way: deque[tuple[list[Decoded], Wait]] = deque()
+        is_queued = self.batcher.enqueue is not None
+        for batch in chunks(self.squares.decode(sources, read, ahead=2 * self.batch_size), self.batch_size):
+            under_way.append((batch, self.batcher.start([one.pixels for one in batch if isinstance(one, Square)])))
+            if len(under_way) > 1 or not is_queued:  # A GPU is given its next batch before the last is waited for.
+                yield from _finished(*under_way.popleft())
+        if under_way:
+            yield from _finished(*under_way.popleft())
 
     def vector(self, picture: Image.Image) -> np.ndarray:
         (features,) = self.encode([picture], lambda one: one)
         assert isinstance(features, Features)
         return features.vector
 
-    def _run(self, pixels: list[np.ndarray]) -> Iterator[Features]:
-        on_gpu = self.device.type == "cuda"
-        while pixels:
-            size = self.batch_size if on_gpu else 1
-            batch = torch.zeros((size, *pixels[0].shape), dtype=torch.uint8, pin_memory=on_gpu)
-            count = min(size, len(pixels))
-            np.stack(pixels[:count], out=batch.numpy()[:count])
-            try:
-                with torch.inference_mode():
-                    outputs = self.backbone(batch.to(self.device, non_blocking=True))
-            except torch.OutOfMemoryError:
-                if size == 1:
-                    raise
-                self.batch_size = size // 2
-                log.warning("The GPU ran out of memory: going on with batches of %d", self.batch_size)
-                continue
-            vectors, grids = (output[:count].half().cpu().numpy() for output in outputs)
-            yield from map(Features, vectors, grids, map(is_blank, pixels))
-            pixels = pixels[count:]
+    def _in_int8(self, read: Callable[[T], Source], source: T) -> Features | PictureError:
+        square = square_of(source, read, self.spec.size)
+        if isinstance(square, PictureError):
+            return square
+        names = ["vector", "grid"] if self.has_grid else ["vector"]
+        outputs = self.session.run(names, {"pixels": square.pixels[None]})
+        return _features(square, *(output[0].astype(np.float16) for output in outputs))
+
+
+def _features(square: Square, vector: np.ndarray, grid: np.ndarray | None = None) -> Features:
+    return Features(vector, grid, square.is_blank)
+
+
+def _finished(batch: list[Decoded], wait: Wait) -> Iterator[Features | PictureError]:
+    outputs = iter(wait())
+    for one in batch:
+        yield _features(one, *next(outputs)) if isinstance(one, Square) else one
 
 
 def _prepared_graph(spec: EncoderSpec, folder: Path, graph: Path) -> "onnxruntime.InferenceSession":
