@@ -50,10 +50,12 @@ class Questioner:
     @cached_property
     def encoders(self) -> dict[str, Encoder]:
         encoders = {}
-        for name in self.model.generator.needs.encoders:
+        needs = self.model.generator.needs
+        with_grid = {FEATURES[name].encoder for name in needs.features if FEATURES[name].array == "grid"}
+        for name in needs.encoders:
             folder = encoder_folder(self.folder, name)
             spec = runnable(EncoderSpec.load(folder), self.runtime.device)
-            encoders[name] = Encoder(spec, folder, self.runtime.graphs, self.runtime.device)
+            encoders[name] = Encoder(spec, folder, self.runtime.graphs, self.runtime.device, grid=name in with_grid)
         return encoders
 
     def ask(

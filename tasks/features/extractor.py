@@ -29,7 +29,8 @@ class Extractor:
     batch_size: int
 
     def encoder(self, spec: EncoderSpec) -> "Encoder":
-        return open_encoder(spec, self.folder, self.library.workspace.cache / "graphs", self.device, self.batch_size)
+        graphs = self.library.workspace.cache / "graphs"
+        return open_encoder(spec, self.folder, graphs, self.device, self.batch_size, grid="grid" in self.names)
 
     def extract(self, order: tuple[EncoderSpec, Sequence[Located]]) -> dict[str, "np.ndarray"]:
         import numpy as np
@@ -62,8 +63,10 @@ class Extractor:
 
 
 @lru_cache(maxsize=2)
-def open_encoder(spec: EncoderSpec, folder: Path, graphs: Path, device: Device, batch_size: int) -> "Encoder":
+def open_encoder(
+    spec: EncoderSpec, folder: Path, graphs: Path, device: Device, batch_size: int, *, grid: bool
+) -> "Encoder":
     from vqg_models.devices import choose_device
     from vqg_models.vision.encoder import Encoder
 
-    return Encoder(spec, folder, graphs, choose_device(device).type, batch_size)
+    return Encoder(spec, folder, graphs, choose_device(device).type, batch_size, grid=grid)
