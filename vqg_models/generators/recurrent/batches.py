@@ -48,5 +48,13 @@ class Batch:
     cues: Cues  # Each photograph once, exemplars included.
     photograph: Tensor  # [B], into the cues
     words: Tensor  # [B, T + 1]: a start token, the words and END
-    lengths: Tensor  # [B], on the CPU, longest first: how many tokens each sentence predicts
+    lengths: Tensor  # [B], longest first: how many tokens each sentence predicts
     triplets: Tensor | None = None  # [3, n], into the cues: target, supporting and contrasting
+    # Sentences are packed as a rule, with their lengths on the CPU. With fixed shapes they stay padded, the lengths
+    # are on the device, and a network must read no tensor's value in Python.
+    has_fixed_shapes: bool = False
+
+    @property
+    def tokens(self) -> Tensor | int:
+        total = self.lengths.sum()
+        return total if self.has_fixed_shapes else int(total)

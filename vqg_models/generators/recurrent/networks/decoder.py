@@ -9,6 +9,7 @@ from torch.nn.utils.rnn import pack_padded_sequence
 
 from vqg_models.generators.recurrent.batches import Batch, Cues
 from vqg_models.generators.recurrent.networks.kernels import Dropout, cross_entropy, lstm
+from vqg_models.vocabulary import PAD
 
 
 class Sizes(NamedTuple):
@@ -29,6 +30,10 @@ class Condition:
     state: Tensor | None = None  # [P, H]: a GRU's first state
     added: Tensor | None = None  # [P, H]: added to every word's embedding
     shift: Tensor | None = None  # [P, H]: added to every hidden state on its way out
+
+    @property
+    def first_state(self) -> Tensor | None:
+        return None if self.state is None else self.state[None].float()
 
     def __getitem__(self, rows: Tensor) -> Self:
         # index_select, unlike indexing, adds up its gradient in a fixed order.
@@ -62,8 +67,8 @@ class Decoder(nn.Module):
     def embed(self, words: Tensor) -> Tensor:
         return self.embedding(words) * self.gain if self.gain != 1 else self.embedding(words)
 
-    def forward(self, condition: Condition, words: Tensor, lengths: Tensor) -> Tensor:
-        """The negative log-likelihood of B sentences, summed. Sequences are packed, so padding costs nothing."""
+    def forward(self, condition: Condition, words: Tensor, lengths: Tensor, *, padded: bool = False) -> Tensor:
+        """The negative log-likelihood of B sentences, summed. `condition` has a row for each."""
         inputs = self.dropout(self.embed(words[:, :-1]))
         if condition.added is not None:
             inputs = inputs + condition.added[:, None]
@@ -71,17 +76,32 @@ class Decoder(nn.Module):
         if condition.before is not None:
             ahead = condition.before.shape[1]
             inputs = torch.cat([condition.before.to(inputs.dtype), inputs], 1)
+        if padded:
+            return self._padded(inputs, ahead, condition, words)
+        return self._packed(inputs, ahead, condition, words, lengths)
+
+    def _packed(self, inputs: Tensor, ahead: int, condition: Condition, words: Tensor, lengths: Tensor) -> Tensor:
+        """Padding costs nothing."""
         packed = pack_padded_sequence(inputs, lengths + ahead, batch_first=True)
         if isinstance(self.rnn, nn.LSTM):
             outputs, _ = lstm(self.rnn, packed)
         else:
-            outputs = self.rnn(packed, None if condition.state is None else condition.state[None].float())[0].data
+            outputs = self.rnn(packed, condition.first_state)[0].data
         hidden = self.dropout(outputs[ahead * len(words) :])
         if condition.shift is not None:
             shifts = condition.shift[:, None].expand(-1, words.shape[1] - 1, -1)
             hidden = hidden + pack_padded_sequence(shifts, lengths, batch_first=True).data
         targets = pack_padded_sequence(words[:, 1:], lengths, batch_first=True).data
         return cross_entropy(self.output, hidden, targets)
+
+    def _padded(self, inputs: Tensor, ahead: int, condition: Condition, words: Tensor) -> Tensor:
+        """Padding is computed, and left out of the loss."""
+        outputs, _ = self.rnn(inputs.transpose(0, 1), condition.first_state)
+        hidden = self.dropout(outputs[ahead:])  # [T, B, H]
+        if condition.shift is not None:
+            hidden = hidden + condition.shift
+        logits, targets = self.output(hidden.flatten(0, 1)), words[:, 1:].T.flatten()
+        return nn.functional.cross_entropy(logits, targets, ignore_index=PAD, reduction="sum")
 
 
 class Standardise(nn.Module):
@@ -109,6 +129,7 @@ class Network(nn.Module):
 
     decoder: Decoder
     latent = 0  # M, for a network that reads z.
+    takes_fixed_shapes = False  # Whether it can train on such a Batch, whose cues have spare rows.
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
@@ -127,5 +148,6 @@ class Network(nn.Module):
     def condition(self, cues: Cues) -> Condition:
         raise NotImplementedError
 
-    def forward(self, batch: Batch, epochs_done: float) -> Losses:
-        return Losses(self.decoder(self.condition(batch.cues)[batch.photograph], batch.words, batch.lengths))
+    def forward(self, batch: Batch, epochs_done: Tensor | float) -> Losses:
+        condition = self.condition(batch.cues)[batch.photograph]
+        return Losses(self.decoder(condition, batch.words, batch.lengths, padded=batch.has_fixed_shapes))

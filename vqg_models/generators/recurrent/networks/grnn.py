@@ -9,6 +9,8 @@ from vqg_models.generators.recurrent.recipes import Grnn
 
 
 class GRNN(Network):
+    takes_fixed_shapes = True
+
     def __init__(self, recipe: Grnn, sizes: Sizes) -> None:
         super().__init__(sizes)
         H = recipe.hidden

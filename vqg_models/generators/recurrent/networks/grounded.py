@@ -9,6 +9,8 @@ from vqg_models.generators.recurrent.recipes import Grounded
 
 
 class GroundedLSTM(Network):
+    takes_fixed_shapes = True
+
     def __init__(self, recipe: Grounded, sizes: Sizes) -> None:
         super().__init__(sizes)
         H = recipe.hidden

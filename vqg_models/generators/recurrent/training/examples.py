@@ -62,26 +62,40 @@ def shuffled(sentences: Sentences, by_photograph: bool) -> Tensor:
     return torch.randperm(int(owner.max()) + 1)[owner].argsort(stable=True)
 
 
-def batches(
-    sentences: Sentences, photographs: Photographs, order: Tensor, size: int, device: torch.device, *, training: bool
-) -> Iterator[Batch]:
+@dataclass(frozen=True)
+class Draw:
+    """A batch as it is drawn on the CPU, before its photographs' cues are looked up."""
+
+    photographs: Tensor  # [P]: each once, exemplars included
+    places: Tensor  # [B + 3n], into those: each sentence's photograph, and then the triplets
+    words: Tensor  # [B, T + 1]
+    lengths: Tensor  # [B], longest first
+
+    def batch(self, photographs: Photographs, device: torch.device, *, training: bool) -> Batch:
+        count, places = len(self.words), self.places.to(device, non_blocking=True)
+        triplets = places[count:].view(3, -1) if len(places) > count else None
+        cues = photographs.cues(self.photographs, any_caption=training).to(device)
+        return Batch(cues, places[:count], self.words.to(device, torch.long, non_blocking=True), self.lengths, triplets)
+
+
+def draws(sentences: Sentences, order: Tensor, size: int, exemplars: Tensor | None) -> Iterator[Draw]:
     all_lengths = (sentences.words != PAD).sum(1) - 1
     for rows in order.split(size):
         lengths, by_length = all_lengths[rows].sort(descending=True, stable=True)
         rows = rows[by_length]
         shown = sentences.photographs[rows, torch.randint(sentences.photographs.shape[1], rows.shape)]
-        triplets = None
-        if training and photographs.exemplars is not None:
+        if exemplars is not None:
             targets = shown.unique()
-            supporting, contrasting = photographs.exemplars[targets].unbind(1)
+            supporting, contrasting = exemplars[targets].unbind(1)
             shown = torch.cat(
                 [shown, targets.repeat_interleave(supporting.shape[1]), supporting.flatten(), contrasting.flatten()]
             )
-        distinct, place = shown.unique(return_inverse=True)
-        place = place.to(device, non_blocking=True)
-        if len(shown) > len(rows):
-            triplets = place[len(rows) :].view(3, -1)
-        words = sentences.words[rows, : int(lengths[0]) + 1].to(device, torch.long, non_blocking=True)
-        yield Batch(
-            photographs.cues(distinct, any_caption=training).to(device), place[: len(rows)], words, lengths, triplets
-        )
+        distinct, places = shown.unique(return_inverse=True)
+        yield Draw(distinct, places, sentences.words[rows, : int(lengths[0]) + 1], lengths)
+
+
+def batches(
+    sentences: Sentences, photographs: Photographs, order: Tensor, size: int, device: torch.device, *, training: bool
+) -> Iterator[Batch]:
+    for draw in draws(sentences, order, size, photographs.exemplars if training else None):
+        yield draw.batch(photographs, device, training=training)

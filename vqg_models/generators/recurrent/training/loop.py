@@ -6,15 +6,18 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from vqg_models.cuda_graphs import capture
 from vqg_models.devices import has_bfloat16
 from vqg_models.errors import VqgError
 from vqg_models.generators.checkpoints import copied, resume_checkpoint, save_checkpoint
 from vqg_models.generators.recurrent.networks.decoder import Network
 from vqg_models.generators.recurrent.recipes import Recurrent
-from vqg_models.generators.recurrent.training.examples import Photographs, Sentences, batches, shuffled
+from vqg_models.generators.recurrent.training.examples import Photographs, Sentences, batches, draws, shuffled
+from vqg_models.generators.recurrent.training.fixed_shapes import CapturedGradients
+from vqg_models.generators.recurrent.training.gradients import Gradients
 from vqg_models.generators.training import Epoch, has_stalled
 
 ACTIVE_VARIANCE = 0.01
@@ -30,10 +33,14 @@ class Trainer:
     ) -> None:
         self.network, self.recipe, self.seed, self.device = network.to(device), recipe, seed, device
         self.photographs = photographs.resident_on(device)
-        self.judged = copy.deepcopy(network) if recipe.averaging else network  # What is validated and kept.
+        self.judged = _copy_of(network) if recipe.averaging else network  # What is validated and kept.
         self.best: dict[str, Tensor] = {}
         self.history: list[Epoch] = []
         self.mixed = recipe.precision == "auto" and has_bfloat16(device)
+        plain = Gradients(network, self.photographs, device, mixed=self.mixed)
+        self.gradients: Gradients | CapturedGradients = plain
+        if device.type == "cuda" and network.takes_fixed_shapes:
+            self.gradients = CapturedGradients(plain, recipe.batch_size, capture)
         betas = BETAS[recipe.optimizer]
         self.optimizer = torch.optim.AdamW(
             network.parameters(), betas=betas, weight_decay=recipe.weight_decay, fused=True
@@ -59,6 +66,7 @@ class Trainer:
             if checkpoint:
                 self._save(checkpoint)
         self.network.load_state_dict(self.best)
+        self.network.zero_grad()
         self.network.eval()
         return self.history
 
@@ -84,17 +92,10 @@ class Trainer:
         steps = math.ceil(len(order) / recipe.batch_size)
         total, tokens = torch.zeros((), device=self.device), 0
         self.network.train()
-        for step, batch in enumerate(
-            batches(train, self.photographs, order, recipe.batch_size, self.device, training=True)
-        ):
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed):
-                losses = self.network(batch, done + step / steps)
-            count = int(batch.lengths.sum())
-            self.optimizer.zero_grad()
-            (losses.likelihood / count + losses.penalty).backward()
+        for step, draw in enumerate(draws(train, order, recipe.batch_size, self.photographs.exemplars)):
+            total += self.gradients.compute(draw, done + step / steps)
             self.optimizer.step()
-            total += (losses.likelihood + losses.kl).detach()
-            tokens += count
+            tokens += int(draw.lengths.sum())
             if recipe.averaging:
                 steady, early = 1 / (recipe.averaging * steps), 4 / (done * steps + step + 1)
                 self._average(min(1.0, max(steady, early)))
@@ -133,6 +134,14 @@ class Trainer:
             self.network.load_state_dict(groups["network"])
             self.judged.load_state_dict(groups["judged"])
             self.best = groups["best"]
+
+
+def _copy_of(network: Network) -> Network:
+    twin = copy.deepcopy(network)
+    for module in twin.modules():
+        if isinstance(module, nn.RNNBase):
+            module.flatten_parameters()  # Copying parts the weights that cuDNN wants in one block.
+    return twin
 
 
 def _floats(network: Network) -> list[Tensor]:
