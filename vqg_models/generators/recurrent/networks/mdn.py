@@ -78,7 +78,7 @@ class MDN(Network):
     def condition(self, cues: Cues) -> Condition:
         return Condition(before=self.embed(cues)[:, None])
 
-    def forward(self, batch: Batch, epochs_done: float) -> Losses:
+    def forward(self, batch: Batch, epochs_done: Tensor | float) -> Losses:
         s = self.embed(batch.cues)
         cross = self.decoder(Condition(before=s[:, None])[batch.photograph], batch.words, batch.lengths)
         if batch.triplets is None:
