@@ -73,6 +73,7 @@ class Generator(Part, ABC):
     takes: ClassVar[tuple[type[Sampler], ...]] = (Choosing,)
     judge: ClassVar[Judge | None] = None
     decoding: ClassVar[Part] = Part()  # What decides its candidates, but not its training.
+    runs_in_workers: ClassVar[bool] = False  # Whether it is small enough for a run to load a copy on each core.
 
     @abstractmethod
     def fit(self, training: Training) -> Fitted | None:
