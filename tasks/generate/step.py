@@ -1,5 +1,6 @@
 """A model's questions under one sampler, for every evaluation photograph."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg.tasks.features.stored import StoredPhotographs, by_encoder
 from vqg.tasks.generate.scope import Scope
+from vqg.tasks.generate.spreading import affordable_workers, over_cores
 from vqg.tasks.generate.system import GENERATED, QUESTIONS, Description, System
 from vqg.tasks.merge.records import style_of
 from vqg.tasks.progress import progress
@@ -115,14 +117,22 @@ class Generate(System):
         saved = [job.work / f"shard-{number}.json" for number in range(len(groups))]
         waiting = [number for number, path in enumerate(saved) if not path.exists()]
         with progress(str(self), sum(len(groups[number]) for number in waiting)) as advance:
-            shards = (self._shard(job, groups[number]) for number in waiting)
-            for number, written in zip(waiting, job.spread(Shard.write, shards), strict=True):
+            shards = [self._shard(job, groups[number]) for number in waiting]
+            for number, written in zip(waiting, self._spread(job, shards), strict=True):
                 write_json(saved[number], written)
                 advance(len(written))
         with RowWriter(job.out / QUESTIONS, GENERATED) as writer:
             for group, path in zip(groups, saved, strict=True):
                 writer.write(row | {"questions": texts} for row, texts in zip(group, read_json(path), strict=True))
         return sum(map(len, groups))
+
+    def _spread(self, job: Job, shards: list[Shard]) -> Iterator[list[list[str]]]:
+        may_spread = job.spread is map and self.train.generator.runs_in_workers and len(shards) > 2
+        workers = affordable_workers(self.train.conditions.device) if may_spread else 0
+        if workers < 2:
+            return job.spread(Shard.write, shards)
+        replace(shards[0], rows=shards[0].rows[:1]).write()  # So that loading does not count as a shard's time.
+        return over_cores(Shard.write, shards, workers)
 
     def _shard(self, job: Job, rows: list[dict[str, Any]]) -> Shard:
         trained, conditions = job.found["train"], self.train.conditions
