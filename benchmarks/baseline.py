@@ -1,5 +1,6 @@
-"""What a competent person writes first, in eager fp32 PyTorch. It imports nothing from the product."""
+"""What a competent person writes first, in eager PyTorch. It imports nothing from the product."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils.data import DataLoader, Dataset
+from torchvision import transforms
 
 PAD, END, START, SPECIALS = 0, 1, 3, 7
 
@@ -46,6 +49,37 @@ class Backbone(nn.Module):
     @torch.no_grad()
     def features(self, paths: Sequence[Path], device: torch.device) -> np.ndarray:
         return np.concatenate([self(batch.to(device)).cpu().numpy() for batch in self.batches(paths)])
+
+
+class Pictures(Dataset[Tensor]):
+    def __init__(self, paths: Sequence[Path], mean: Sequence[float], std: Sequence[float]) -> None:
+        self.paths = paths
+        self.transform = transforms.Compose(
+            [transforms.Resize((224, 224)), transforms.ToTensor(), transforms.Normalize(mean, std)]
+        )
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> Tensor:
+        return self.transform(Image.open(self.paths[index]).convert("RGB"))
+
+
+class LoadedBackbone:
+    """For a GPU: a DataLoader whose workers stay from one pass to the next, and a copy of the backbone in fp16."""
+
+    def __init__(self, backbone: Backbone, paths: Sequence[Path], workers: int, device: torch.device) -> None:
+        self.device, self.backbone = device, copy.deepcopy(backbone).to(device).half()
+        self.backbone.to(memory_format=torch.channels_last)
+        pictures = Pictures(paths, backbone.net.pretrained_cfg["mean"], backbone.net.pretrained_cfg["std"])
+        self.loader = DataLoader(
+            pictures, batch_size=128, num_workers=workers, pin_memory=device.type == "cuda", persistent_workers=True
+        )
+
+    @torch.no_grad()
+    def features(self) -> np.ndarray:
+        vectors = [self.backbone(batch.to(self.device, non_blocking=True).half()) for batch in self.loader]
+        return torch.cat(vectors).cpu().numpy()
 
 
 class VAE(nn.Module):

@@ -19,6 +19,7 @@ from vqg_models.generators.recurrent.networks.vae import VAE
 from vqg_models.generators.recurrent.proposer import WordProposer
 from vqg_models.generators.recurrent.recipes import Vae
 from vqg_models.generators.recurrent.training.examples import Photographs, Sentences
+from vqg_models.generators.recurrent.training.fixed_shapes import CapturedGradients
 from vqg_models.generators.recurrent.training.loop import Trainer
 from vqg_models.generators.recurrent.weights import Weights
 from vqg_models.model_card import CARD, write_card
@@ -29,7 +30,10 @@ from vqg_models.vocabulary import END, START, Vocabulary
 
 WORDS, FEATURES = 10_849, 4096
 HELD_OUT = 3000  # Questions.
-STEPS_A_ROUND = 20
+STEPS_A_ROUND = {"cpu": 20, "cuda": 120}
+# All but training on a GPU are the ratios of release 0.1.0, which must be kept.
+REQUIRED_IN_TRAINING = {"cpu": 5.0, "cuda": 2.0}
+REQUIRED_IN_GENERATION = {"cpu": 5.2, "cuda": 2.5}
 RECIPE = Vae(min_count=1, halve_every=5)
 _BASELINE_NAMES = {
     "W_I": "project",
@@ -107,7 +111,7 @@ def measure_training(text: Text, device: torch.device) -> Measurement:
     plain = _as_baseline(network, device)
     optimizer = torch.optim.Adam(plain.parameters(), RECIPE.learning_rate)
     trainer = Trainer(network, RECIPE, Photographs({"image": text.features}), 0, device)
-    size = 128 * STEPS_A_ROUND
+    size = 128 * STEPS_A_ROUND[device.type]
     parts = [slice(HELD_OUT + number * size, HELD_OUT + (number + 1) * size) for number in range(4)]
     theirs, ours = [text.plain(part, device) for part in parts], [text.sentences(part) for part in parts]
 
@@ -122,12 +126,16 @@ def measure_training(text: Text, device: torch.device) -> Measurement:
 
     plain_rate, our_rate = rates(plainly, tuned, rounds=len(parts))
     their_loss = baseline.validation_loss(plain, *text.plain(slice(HELD_OUT), device))
+    trainer.judged = network  # Averaging is timed, but the baseline has none, so neither side is validated with it.
     our_loss = trainer.validate(text.sentences(slice(HELD_OUT)))["val_loss"]
     quality = {
         f"validation loss {our_loss:.3f} against {their_loss:.3f} after {len(parts) * size:,} questions": our_loss
         <= 1.01 * their_loss
     }
-    return Measurement("train", plain_rate, our_rate, "questions/s", 2, quality, "bf16" if trainer.mixed else "fp32")
+    note = "bf16" if trainer.mixed else "fp32"
+    if isinstance(trainer.gradients, CapturedGradients):
+        note += f", {len(trainer.gradients.captured)} CUDA graphs"
+    return Measurement("train", plain_rate, our_rate, "questions/s", REQUIRED_IN_TRAINING[device.type], quality, note)
 
 
 def measure_generation(text: Text, model: Weights, device: torch.device) -> Measurement:
@@ -161,7 +169,7 @@ def measure_generation(text: Text, model: Weights, device: torch.device) -> Meas
         plain_rate,
         our_rate,
         "questions/s",
-        2 if device.type == "cuda" else 3,
+        REQUIRED_IN_GENERATION[device.type],
         {f"{same:.2%} identical": bool(same >= 0.999)},
         note,
     )
