@@ -9,6 +9,10 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 def tune_process() -> None:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    # PyTorch's threads wait for each other by spinning, by default for milliseconds. When other work shares the cores,
+    # that takes most of a run's time. This must be set before PyTorch is imported.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     keep_freed_memory()
 
 

@@ -13,6 +13,7 @@ PREPOSITIONS = frozenset({"in", "on", "at", "for", "with", "by"})
 STEM = 5  # Letters that two forms of a word are taken to share.
 
 
+@lru_cache(maxsize=1 << 16)
 def _stem(word: str) -> str:
     return SYNONYMS.get(word, word).removesuffix("ing").removesuffix("ed").removesuffix("s").removesuffix("e")[:STEM]
 
@@ -44,11 +45,11 @@ def answers_itself(tokens: Tokens) -> bool:
     things = things_in(tokens)
     if not things:
         return False
-    if tokens[0] in AUXILIARIES and asked(tokens) == {"yes or no"}:
-        return tokens[1] in ("this", "that", "it", "there", "these", "those", "they") and "or" not in tokens
+    if tokens[0] in AUXILIARIES and tokens[1] in ("this", "that", "it", "there", "these", "those", "they"):
+        return asked(tokens) == {"yes or no"} and "or" not in tokens
     if tokens[-2:] == ("look", "like") and tokens[1] in ("does", "do"):
         return True
-    if asked(tokens) == {"color"}:
+    if "color" in tokens[:4]:
         return things[0].start > 0 and tokens[things[0].start - 1] in COLOURS
     if len(things) == 2 and things[0].name in CATEGORIES and things[1].end == len(tokens):
         between = tokens[things[0].end : things[1].start]

@@ -86,9 +86,12 @@ class View:
         self.space, self.picture = space, picture
         similarities = _product(space.vectors, picture)
         self.mean, self.spread = float(similarities.mean()), float(similarities.std()) + 1e-9
+        self.scores = (similarities - self.mean) / self.spread
         self.animal, self.runner_up = sorted(ANIMALS, key=lambda name: (-self.z(name), name))[:2]
 
     def z(self, name: str) -> float:
+        if name in self.space.row:
+            return float(self.scores[self.space.row[name]])
         return (float(self.space.vector(name) @ self.picture) - self.mean) / self.spread
 
 

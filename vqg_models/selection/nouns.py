@@ -63,6 +63,7 @@ def usual_tag(word: str) -> str:
     return _usual_tags().get(word, "NN")
 
 
+@lru_cache(maxsize=1 << 17)
 def singular(name: str) -> str | None:
     """The listed name that this is, or is the plural of."""
     forms = [IRREGULAR_PLURALS.get(name), name]
@@ -71,6 +72,7 @@ def singular(name: str) -> str | None:
     return next((form for form in forms if form in subjects_by_name()), None)
 
 
+@lru_cache(maxsize=1 << 17)
 def _is_noun_here(word: str, before: str) -> bool:
     tag = usual_tag(word)
     if tag.startswith("NN"):

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from vqg_models.candidates import Candidates, Question, write_question
 from vqg_models.generators.generator import Request
@@ -23,9 +24,17 @@ def _sigmoid(value: float) -> float:
     return 1 / (1 + math.exp(-value))
 
 
+class Claims(NamedTuple):
+    """What a question takes for granted."""
+
+    things: list[str]  # Apart from people.
+    animals: list[Thing]  # Those that it gives a kind.
+
+
 class PremiseChecker:
     def __init__(self, settings: PremiseCheck, model: Path, runtime: Runtime) -> None:
         self.settings, self.nouns, self.images = settings, noun_space(), ImageSpace(model, runtime)
+        self.claims = lru_cache(maxsize=1 << 16)(self._claims)
 
     def weigh(self, photograph: Photograph, candidates: Candidates, request: Request) -> Candidates:
         settings, view = self.settings, self.nouns.view(self.images.vector(photograph))
@@ -34,25 +43,26 @@ class PremiseChecker:
         support_of = cache(lambda name: 1.0 if name in vouched_for else self._support(view, name, shares.get(name, 0)))
         questions, kept_weights, confidences = [], [], []
         for question, weight in self._with_hedges(weights, view, support_of).items():
-            if request.style == "natural" and answers_itself(question.tokens):
+            support = min(map(support_of, self.claims(question.tokens).things), default=settings.unchecked)
+            confidence = support**settings.strength
+            if confidence < settings.least_confidence:
                 continue
-            checked = [support_of(name) for name in named(question.tokens) if self.nouns.subject(name) != "person"]
-            confidence = min(checked, default=settings.unchecked) ** settings.strength
-            if confidence >= settings.least_confidence:
+            if request.style != "natural" or not answers_itself(question.tokens):
                 questions.append(question)
                 kept_weights.append(weight * confidence)
                 confidences.append(confidence)
         return Candidates(questions, kept_weights, confidences)
 
-    def _animals(self, question: Question) -> list[Thing]:
-        things = things_in(question.tokens)
-        return [thing for thing in things if thing.name != "animal" and self.nouns.subject(thing.name) == "animal"]
+    def _claims(self, tokens: tuple[str, ...]) -> Claims:
+        things = [thing for thing in things_in(tokens) if self.nouns.subject(thing.name) != "person"]
+        animals = [thing for thing in things if thing.name != "animal" and self.nouns.subject(thing.name) == "animal"]
+        return Claims([thing.name for thing in things], animals)
 
     def _animal_shares(self, weights: dict[Question, float]) -> dict[str, float]:
         """How the generator divides its weight among the animals that it names."""
         totals: dict[str, float] = {}
         for question, weight in weights.items():
-            for animal in self._animals(question):
+            for animal in self.claims(question.tokens).animals:
                 totals[animal.name] = totals.get(animal.name, 0.0) + weight
         whole = sum(totals.values()) or 1.0
         return {name: total / whole for name, total in totals.items()}
@@ -74,7 +84,7 @@ class PremiseChecker:
         is_clear = view.z(view.animal) - view.z(view.runner_up) >= self.settings.clear_lead
         hedged = dict(weights)
         for question, weight in weights.items():
-            animals = self._animals(question)
+            animals = self.claims(question.tokens).animals
             if len(animals) != 1 or support_of(animals[0].name) >= 0.5:
                 continue
             if safer := _renamed(question, animals[0], view.animal if is_clear else "animal"):
@@ -90,6 +100,7 @@ def _merged(candidates: Candidates) -> dict[Question, float]:
     return weights
 
 
+@lru_cache(maxsize=1 << 16)
 def _renamed(question: Question, animal: Thing, name: str) -> Question | None:
     """The question with another name for its animal, where that is sure to keep it grammatical."""
     tokens = question.tokens
