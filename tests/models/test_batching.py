@@ -69,6 +69,13 @@ def test_a_grid_comes_only_when_asked_for_and_changes_no_vector(encoder):
     assert np.array_equal(without.vector, with_grid.vector)
 
 
+def test_a_cpu_hands_over_each_picture_before_it_encodes_the_next(encoder):
+    plain, sizes = encoder(), []
+    plain.batcher.network = lambda batch: sizes.append(len(batch)) or sums(batch)
+    next(plain.encode([Image.radial_gradient("L")] * 3, lambda one: one))
+    assert sizes == [1]
+
+
 def reversing(network, pixels, size):
     return deferred(network, pixels[::-1], size)
 

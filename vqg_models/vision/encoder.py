@@ -105,7 +105,7 @@ class Encoder:
             return
         under_way: deque[tuple[list[Decoded], Wait]] = deque()
         is_queued = self.batcher.enqueue is not None
-        for batch in chunks(self.squares.decode(sources, read, ahead=2 * self.batch_size), self.batch_size):
+        for batch in chunks(self.squares.decode(sources, read, ahead=2 * self.batch_size), self.batcher.size):
             under_way.append((batch, self.batcher.start([one.pixels for one in batch if isinstance(one, Square)])))
             if len(under_way) > 1 or not is_queued:  # A GPU is given its next batch before the last is waited for.
                 yield from _finished(*under_way.popleft())
