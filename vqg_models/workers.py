@@ -35,6 +35,11 @@ class WorkerDied(WorkerError):
     """A worker ended in the middle of its work. The next call starts another."""
 
 
+def keeping_freed_memory(most_bytes: int) -> dict[str, str]:
+    """An environment in which glibc does not hand memory back to the system, only to fault it in again."""
+    return {"MALLOC_MMAP_THRESHOLD_": str(min(most_bytes, 32 << 20)), "MALLOC_TRIM_THRESHOLD_": str(most_bytes)}
+
+
 class Workers:
     """Up to `count` processes. Each starts when first needed, and ends with this object or with this process."""
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from vqg.tasks.step import Device
 from vqg_models.streams import cores
-from vqg_models.workers import WorkerError, Workers
+from vqg_models.workers import WorkerError, Workers, keeping_freed_memory
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -18,7 +18,10 @@ MANY_CORES = 6
 WORTH_STARTING = 12.0  # Seconds of work left. A worker takes several to import PyTorch and load a model.
 MAX_WORKERS, MAX_GPU_WORKERS = 16, 8
 WORKER_BYTES = 2 << 30  # Allowed for each, in memory and on the GPU.
-_ENVIRONMENT = {"OMP_WAIT_POLICY": "PASSIVE"}  # Their threads share the cores, and must not spin on them.
+_ENVIRONMENT = {
+    "OMP_WAIT_POLICY": "PASSIVE",  # Their threads share the cores, and must not spin on them.
+    **keeping_freed_memory(128 << 20),
+}
 
 
 def affordable_workers(device: Device) -> int:

@@ -17,7 +17,7 @@ from vqg_models.streams import chunks, cores, threaded
 from vqg_models.vision import pictures
 from vqg_models.vision.blank import is_blank
 from vqg_models.vision.pictures import PictureError, Source, decode_square
-from vqg_models.workers import WorkerDied, WorkerError, Workers
+from vqg_models.workers import WorkerDied, WorkerError, Workers, keeping_freed_memory
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -26,12 +26,7 @@ MAX_WORKERS = 32
 GROUP = 4  # Pictures in one message to a worker.
 WORTH_STARTING = 192  # Threads decode about this many pictures in the time that workers take to start.
 MAX_SENT_BYTES = 4 << 20
-_ENVIRONMENT = {
-    "OPENBLAS_NUM_THREADS": "1",
-    # glibc would hand each picture's memory back to the system, and fault it in again for the next.
-    "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(16 << 20),
-}
+_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", **keeping_freed_memory(16 << 20)}
 
 
 class Square(NamedTuple):
