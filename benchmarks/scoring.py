@@ -22,7 +22,7 @@ def measure(corpus: Path) -> list[Measurement]:
         rows = [row["questions"].split("---") for row in csv.DictReader(file)]
     meteor = Meteor()
     return [
-        _measure("score", rows, meteor, 500, 46, 10),
+        _measure("score", rows, meteor, 500, 46, 44),
         _measure("score-all-distinct", rows, meteor, COLUMNS, COLUMNS, 1),
     ]
 
