@@ -63,6 +63,11 @@ class Config(Settings):
                 raise VqgError(f"systems.{name}: that is the name of one of vqg's own. Choose another.")
         return self
 
+    @staticmethod
+    def restored(saved: dict[str, Any]) -> "Config":
+        """The settings that were kept with a run."""
+        return _validated(saved)
+
     def scope(self, *, reads_captions: bool = False) -> Scope:
         splits = tuple(sorted(set(self.generate.splits)))
         return Scope(splits, self.captions if reads_captions else None, self.generate.max_photographs)
@@ -110,6 +115,10 @@ def load_config(source: str, overrides: Sequence[str] = (), data: Path | str | N
             nested.setdefault(section, {})[name] = value
         else:
             nested[key] = value
+    return _validated(nested)
+
+
+def _validated(nested: dict[str, Any]) -> Config:
     try:
         return Config(**nested)
     except ValidationError as error:

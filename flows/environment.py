@@ -2,8 +2,11 @@
 
 import os
 import tempfile
+import tomllib
+from pathlib import Path
 
 from vqg.storage.workspace import Workspace
+from vqg_models.errors import VqgError
 
 # Defaults only: a user's own value stands.
 QUIET = {
@@ -26,12 +29,33 @@ QUIET = {
 }
 
 
+def quieten() -> None:
+    for name, value in QUIET.items():
+        os.environ.setdefault(name, value)
+
+
+def _keep_profile() -> None:
+    """Profiles, and so `prefect cloud login`, lie in Prefect's home, which is about to move into the workspace."""
+    home = Path(os.environ.get("PREFECT_HOME") or "~/.prefect")
+    path = Path(os.environ.get("PREFECT_PROFILES_PATH") or home / "profiles.toml").expanduser().absolute()
+    os.environ["PREFECT_PROFILES_PATH"] = str(path)
+    if not path.is_file():
+        return
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise VqgError(f"Your Prefect profiles in {path} cannot be read: {error}. Mend or remove that file.") from None
+    profile = document.get("profiles", {}).get(os.environ.get("PREFECT_PROFILE") or document.get("active"), {})
+    if profile.get("PREFECT_API_URL") and not os.environ.get("PREFECT_API_URL"):
+        os.environ["PREFECT_API_URL"] = profile["PREFECT_API_URL"]
+
+
 def prepare(workspace: Workspace) -> None:
     scratch = workspace.cache / "tmp"
     scratch.mkdir(parents=True, exist_ok=True)
     workspace.prefect.mkdir(exist_ok=True)
-    for name, value in QUIET.items():
-        os.environ.setdefault(name, value)
+    quieten()
+    _keep_profile()
     for name in ("ALL_PROXY", "all_proxy"):
         if os.environ.get(name, "").startswith("socks://"):  # GNOME's spelling, with which no httpx client starts.
             os.environ[name] = os.environ[name].replace("socks://", "socks5://", 1)

@@ -4,33 +4,56 @@ import importlib
 import logging
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from pathlib import Path
 
 from vqg.flows import environment
 from vqg.flows.config import Config
 from vqg.flows.plan import plan
 from vqg.flows.servers import prefect_server
 from vqg.flows.survey import Selection, survey
+from vqg.flows.sweep import plan_sweep
+from vqg.storage.files import read_json
 from vqg.storage.ledger import Ledger
 from vqg.storage.runs import Run, all_runs, recorded
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
+from vqg.tasks.features.step import Features
 from vqg.tasks.fetch.step import Fetch
-from vqg.tasks.results import tracking
-from vqg.tasks.step import Spread, Step
+from vqg.tasks.merge.step import Merge
+from vqg.tasks.results import provenance, tracking
+from vqg.tasks.results.contestant import Arena
+from vqg.tasks.results.crowning import crown, enrol
+from vqg.tasks.step import Found, Spread, Step
+from vqg.tasks.train.step import EPOCHS, HISTORY, Train
 from vqg_models.errors import VqgError
+from vqg_models.generators.recurrent.recipes import CAPTIONER
+from vqg_models.generators.training import Epoch
 from vqg_models.metrics.java import has_java, why_no_meteor
 
 log = logging.getLogger(__name__)
 
 
+def _source(merge: Merge) -> str | None:
+    return str(merge.data.path) if merge.data.path else None
+
+
 class Execution:
     run: Run
 
-    def __init__(self, config: Config, workspace: Workspace, selection: Selection, dask: str | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        workspace: Workspace,
+        selection: Selection,
+        dask: str | None = None,
+        sweep: Mapping[str, Config] | None = None,
+    ) -> None:
+        """In a sweep, `config` is the first value's."""
         self.config, self.workspace, self.selection, self.dask = config, workspace, selection, dask
-        everything = plan(config, workspace)
+        self.sweep = sweep or {}
+        everything = plan_sweep(sweep, workspace) if sweep else plan(config, workspace)
         self.steps = selection.of(everything)
         for step in self.steps:
             if isinstance(step, Fetch):
@@ -38,6 +61,7 @@ class Execution:
         self.whole = len(self.steps) == len(everything)
         self.done: dict[Step, Artifact] = {}
         self.built: list[str] = []
+        self._training: dict[Step, Path] = {}  # Where each notes its epochs.
         self._saving = threading.Lock()
 
     def is_needed(self) -> bool:
@@ -55,27 +79,61 @@ class Execution:
         if len(fresh) < len(self.steps) or self.selection.force:
             return True
         self.done = fresh
+        is_news = self._crown()
         latest = next((run for run in all_runs(self.workspace) if run.whole and run.status == "finished"), None)
         addresses = {str(step): artifact.address for step, artifact in fresh.items()}
         if not tracking.is_logged(self.workspace, fresh.values()) and not tracking.unlogged_runs(self.workspace):
             self._record(addresses, Ledger(self.workspace).server)
-        elif self.whole and (latest is None or latest.artifacts != addresses):
+        elif is_news or (self.whole and (latest is None or latest.artifacts != addresses)):
             self._record(addresses, "")  # So that `report` and `gc` know what is current. MLflow has it all already.
         return False
 
     def _record(self, addresses: dict[str, str], server: str) -> None:
         with recorded(self.workspace, self.config.saved(), server) as run:
-            run.whole, run.artifacts = self.whole, addresses
+            self._describe(run)
+            run.artifacts = addresses
+            run.save(self.workspace)
+            provenance.record(self.workspace, self._models())
+
+    def _describe(self, run: Run) -> None:
+        run.whole = self.whole
+        run.sweep = {label: config.saved() for label, config in self.sweep.items()}
+        reports = [step for step in self.steps if step.stage == "report"]
+        if len(reports) > 1:
+            run.reported = list(reports[0].needs)
+
+    def _models(self, merge: Step | None = None) -> list[Artifact]:
+        """Those of one merge, or of all."""
+        trainings = [step for step in self.steps if isinstance(step, Train) and step.model != CAPTIONER]
+        models = [self.done[step] for step in trainings if merge in (None, step.needs["merge"])]
+        return list({one.address: one for one in models}.values())
+
+    def _crown(self) -> bool:
+        """Returns whether the champions, or the data that is the latest, have changed."""
+        changed, config = False, self.config
+        for merge in (step for step in self.steps if isinstance(step, Merge)):
+            own = [step for step in self.steps if isinstance(step, Features) and step.needs["merge"] is merge]
+            features, library = [self.done[step] for step in own], merge.data.library(self.workspace)
+            arena = Arena(self.done[merge], features, library, config.device, config.score.min_images)
+            changed |= crown(self._models(merge), arena, _source(merge))
+        return changed
 
     @contextmanager
     def recording(self) -> Iterator[None]:
         with recorded(self.workspace, self.config.saved(), Ledger(self.workspace).server) as self.run:
-            self.run.whole, self.run.built = self.whole, self.built
+            self._describe(self.run)
+            self.run.built = self.built
             yield
+            provenance.record(self.workspace, self._models())
+            self._crown()
 
     def perform(self, step: Step, spread: Spread) -> None:
         found = {role: self.done[need] for role, need in step.needs.items()}
+        if isinstance(step, Train):
+            self._follow(step, found)
         artifact = step.run(self.workspace, found, spread, forced=step.stage in self.selection.force)
+        if isinstance(step, Merge):
+            enrol(self.workspace, artifact, _source(step))
         with self._saving:
             self.done[step] = artifact
             self.run.artifacts[str(step)] = artifact.address
@@ -83,13 +141,29 @@ class Execution:
                 self.built.append(str(step))
             self.run.save(self.workspace)
 
+    def _follow(self, step: Train, found: Found) -> None:
+        identity = step.identity(self.workspace, found)
+        with self._saving:
+            self._training[step] = self.workspace.store.work_folder(identity) / EPOCHS
+
+    def curves(self) -> dict[str, list[Epoch]]:
+        """The epochs that this run's trainings have reached, wherever they run. Another thread may ask."""
+        with self._saving:
+            paths = {str(step): path for step, path in self._training.items()}
+            paths |= {str(step): self.done[step] / HISTORY for step in self._training if str(step) in self.built}
+        curves = {}
+        for name, path in paths.items():
+            with suppress(FileNotFoundError):
+                curves[name] = read_json(path)
+        return curves
+
     def track(self) -> None:
-        if tracking.unlogged_runs(self.workspace):
+        if tracking.is_behind(self.workspace):
             environment.prepare(self.workspace)
             tracking.track(self.workspace)
 
     def complete(self) -> None:
-        """Do what is needed, on the server that PREFECT_API_URL names or else on a temporary one."""
+        """Do what is needed, on the user's Prefect server or else on a temporary one."""
         if not self.is_needed():
             log.info("Everything is up to date.")
             self.track()

@@ -1,17 +1,19 @@
 """The Prefect flows. Import this only after `environment.prepare`, since Prefect reads its settings at once."""
 
 import logging
+import os
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from prefect import flow, get_client, task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.filters import FlowRunFilter
-from prefect.runtime import flow_run
+from prefect.runtime import deployment, flow_run
 
 from vqg.flows import environment
 from vqg.flows.config import load_config
@@ -22,8 +24,11 @@ from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg.tasks.results.catalogue import results_in
 from vqg.tasks.results.formats import markdown
+from vqg.tasks.results.live import followed
 from vqg.tasks.results.tables import tables
+from vqg.tasks.results.verdict import verdict
 from vqg.tasks.step import STAGES, Spread, Stage, Step
+from vqg_models.errors import VqgError
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +54,11 @@ def run_stages(execution: Execution) -> None:
         return _as_task(str(step), partial(execution.perform, step, spread))
 
     try:
-        with execution.recording(), from_cluster as spread:
+        with (
+            execution.recording(),
+            followed(execution.workspace, execution.run, execution.curves),
+            from_cluster as spread,
+        ):
             for stage in STAGES:
                 waiting = [step for step in execution.steps if step.stage == stage]
                 while waiting:
@@ -72,11 +81,19 @@ def _summary(execution: Execution) -> str:
         built = str(step) in execution.built
         lines.append(f"| {step} | {'built' if built else 'fresh'} | {artifact.seconds if built else 0:.1f} |")
     scores: list[Artifact] = [artifact for step, artifact in execution.done.items() if step.stage == "score"]
-    return "\n".join([*lines, "", markdown(tables(results_in(scores)))])
+    if results := results_in(scores):
+        lines += ["", markdown(tables(results)), "", " ".join(verdict(results))]
+    return "\n".join(lines)
 
 
 def run_now(execution: Execution) -> None:
     """Run a flow from the command line, and wait until the server has its tasks' records, which travel behind it."""
+    with get_client(sync_client=True) as client:
+        if problem := client.api_healthcheck():
+            raise VqgError(
+                f"The Prefect server that PREFECT_API_URL or your Prefect profile names does not answer ({problem}). "
+                "Start it, or run with PREFECT_PROFILE=ephemeral and no PREFECT_API_URL to use a temporary one."
+            )
     seen: list[str] = []
 
     @flow(name="vqg-run", flow_run_name=execution.config.name, persist_result=False)
@@ -96,12 +113,18 @@ def run_now(execution: Execution) -> None:
             time.sleep(0.2)
 
 
+def _lasting(workspace: str | None) -> Path:
+    """A worker starts each run in a folder that it deletes afterwards, so a relative path starts from its home."""
+    return Path.home() / Path(workspace or os.environ.get("VQG_WORKSPACE") or "vqg-workspace").expanduser()
+
+
 def _deployed(
     config: str, overrides: list[str], data: str | None, workspace: str | None, dask: str | None, selection: Selection
 ) -> None:
     logging.getLogger("vqg").setLevel(logging.INFO)
     tune_process()
-    place = Workspace(workspace).create()
+    place = Workspace(_lasting(workspace) if deployment.get_id() else workspace).create()
+    log.info("The workspace is %s.", place.root)
     environment.prepare(place)
     execution = Execution(load_config(config, overrides, data), place, selection, dask)
     if execution.is_needed():

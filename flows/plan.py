@@ -1,5 +1,7 @@
 """The pipeline as a list of steps. Needs neither Prefect nor PyTorch."""
 
+import logging
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,29 +19,49 @@ from vqg.tasks.generate.step import Generate
 from vqg.tasks.generate.system import System
 from vqg.tasks.merge.step import Merge
 from vqg.tasks.report.step import Report
-from vqg.tasks.results.catalogue import find_model
+from vqg.tasks.results.choosing import find_parent
 from vqg.tasks.score.controls import Controls
-from vqg.tasks.score.step import Score
+from vqg.tasks.score.step import Score, Scoring
 from vqg.tasks.step import STAGES, Step, with_needs
+from vqg.tasks.train.learned import Learned, learned_in
 from vqg.tasks.train.step import Conditions, Train
 from vqg.tasks.vocab import Vocab
 from vqg_models.errors import VqgError
 from vqg_models.generators.generator import Generator
 from vqg_models.generators.named import all_generators, generator_named
+from vqg_models.generators.vlm.recipes import STARTER
 from vqg_models.model_card import CARD, generator_of, read_card
 from vqg_models.photograph import encoder_folder
 from vqg_models.samplers import Sampler, parse_sampler
 
+log = logging.getLogger(__name__)
+
 
 def plan(config: Config, workspace: Workspace) -> list[Step]:
     """Every step of a run, each after those that it needs. One that no generator needs is left out."""
-    parent = find_model(workspace, config.train.init_from, fine_tuned=False) if config.train.init_from else None
+    return with_report(config, scorings(config, workspace))
+
+
+def with_report(config: Config, scores: list[Scoring]) -> list[Step]:
+    report = Report(config.name, config.data, scores)
+    return in_order(with_needs(report))
+
+
+def in_order(steps: Iterable[Step]) -> list[Step]:
+    return sorted(dict.fromkeys(steps), key=lambda step: STAGES.index(step.stage))
+
+
+def scorings(config: Config, workspace: Workspace) -> list[Scoring]:
+    """The steps of the score stage, which lead to all that come before."""
+    parent = find_parent(workspace, config.train.init_from) if config.train.init_from else None
     generators = {name: _configured(name, config, _own_parent(name, parent)) for name in config.models}
     reads_captions = any(generator.needs.captions for generator in generators.values())
-    scope = config.scope(reads_captions=reads_captions)
+    inherited = _inherited(parent, workspace) if parent else None
+    scope = replace(config.scope(reads_captions=reads_captions), inherited=inherited)
 
     merge = Merge(config.data, fetch_step(config.fetch, config.data))
-    trainings = _Trainings(config, _inputs(config, _with_parts(config, generators, parent), scope, merge, parent))
+    inputs = _inputs(config, _with_parts(config, generators, parent), scope, merge, parent)
+    trainings = _Trainings(config, inputs, inherited)
     systems: list[System] = []
     for name, samplers in _samplers(config, generators).items():
         for seed in dict.fromkeys(config.seeds):
@@ -48,9 +70,20 @@ def plan(config: Config, workspace: Workspace) -> list[Step]:
             )
     systems += [Outside(name, file, scope, merge) for name, file in config.systems.items()]
     scores = [Score(system, config.score, scope, merge) for system in systems]
-    report = Report(config.name, config.data, [*scores, Controls("controls", config.score, scope, merge)])
+    return [*scores, Controls("controls", config.score, scope, merge)]
 
-    return sorted(dict.fromkeys(with_needs(report)), key=lambda step: STAGES.index(step.stage))
+
+def _inherited(parent: Path, workspace: Workspace) -> Learned | None:
+    if read_card(parent)["name"] == STARTER:
+        return None
+    learned = learned_in(parent, workspace)
+    if learned is None:
+        log.warning(
+            "%s does not record what it trained on, so scores are too high if that includes this data's validation or "
+            "test photographs. Export it again from its workspace, which adds the record.",
+            parent,
+        )
+    return learned
 
 
 def _own_parent(name: str, parent: Path | None) -> Path | None:
@@ -112,8 +145,8 @@ def _with_parts(config: Config, generators: dict[str, Generator], parent: Path |
 class _Trainings:
     """Makes each training once, however many models it is a part of."""
 
-    def __init__(self, config: Config, inputs: dict[str, Step]) -> None:
-        self.config, self.inputs = config, inputs
+    def __init__(self, config: Config, inputs: dict[str, Step], inherited: Learned | None) -> None:
+        self.config, self.inputs, self.inherited = config, inputs, inherited
         self.made: dict[tuple[str, int], Train] = {}
 
     def of(self, name: str, generator: Generator, seed: int, parent: Path | None) -> Train:
@@ -126,7 +159,16 @@ class _Trainings:
 
     def _conditions(self, name: str, generator: Generator, seed: int, parent: Path | None) -> Conditions:
         config = self.config
-        conditions = Conditions(config.data, config.device, seed, parent, config.captions == "generated")
+        files = {"features": config.features.weights, "place": config.place.weights}
+        conditions = Conditions(
+            config.data,
+            config.device,
+            seed,
+            parent,
+            generated_captions=config.captions == "generated",
+            inherited=self.inherited,
+            weights={encoder: file.name for encoder, file in files.items() if file},
+        )
         if config.train.track_samplers and name in config.models:
             return replace(conditions, tracked=generator.samplers, with_meteor=config.score.with_meteor)
         return conditions

@@ -1,5 +1,6 @@
 # `vqg schedule` deploys these with your preset, data and workspace as their parameters.
 # On a team's server: prefect deploy --all, with a process work pool named vqg whose workers have vqg installed.
+# The workspace is then the `workspace` parameter, or the worker's $VQG_WORKSPACE, or its ~/vqg-workspace.
 name: vqg
 pull: []
 

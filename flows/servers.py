@@ -11,11 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vqg.storage.files import locked
+from vqg.storage.ledger import sqlite_uri
 from vqg.storage.workspace import Workspace
 from vqg_models.errors import VqgError
 
 HOST = "127.0.0.1"
 START_SECONDS = 300
+DATABASE = "PREFECT_SERVER_DATABASE_CONNECTION_URL"
 PYTHON = [sys.executable, "-P"]  # -P keeps the user's folder, and whatever it calls its modules, off the path.
 
 
@@ -78,7 +80,7 @@ def service(name: str, arguments: list[str], log: Path, **environment: str) -> I
 
 @contextmanager
 def prefect_server(
-    workspace: Workspace, meanwhile: Callable[[], object], port: int = 0, full: bool = False
+    workspace: Workspace, meanwhile: Callable[[], object], port: int = 0, *, full: bool = False
 ) -> Iterator[Service]:
     """Prefect on the workspace's database, at PREFECT_API_URL. A `full` one has the UI and the scheduler."""
     port = free_port(port)
@@ -89,6 +91,8 @@ def prefect_server(
     arguments += ["--log-level", "warning", "--timeout-graceful-shutdown", "1"]
     mode = {"PREFECT_UI_API_URL": url} if full else {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1"}
     mode |= {"PREFECT__SERVER_FINAL": "1", "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": url.removesuffix("/api")}
+    if DATABASE not in os.environ:
+        mode[DATABASE] = sqlite_uri(workspace.prefect / "prefect.db", "sqlite+aiosqlite")
     try:
         with ExitStack() as stack:
             with locked(workspace.locks / "prefect", "starting Prefect"):  # Two first starts would race to migrate.

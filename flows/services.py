@@ -10,10 +10,12 @@ import yaml
 
 from vqg.flows import environment
 from vqg.flows.config import PRESETS, load_config
+from vqg.flows.cron import next_times
 from vqg.flows.plan import plan
 from vqg.flows.servers import HOST, PYTHON, Service, free_port, prefect_server, service
 from vqg.storage.files import locked
 from vqg.storage.ledger import tracking_uri
+from vqg.storage.mlflow_database import artifact_root
 from vqg.storage.workspace import Workspace
 from vqg_models.errors import VqgError
 
@@ -36,7 +38,7 @@ def serve_mlflow(workspace: Workspace, port: int) -> None:
         from vqg.storage.tracking import Tracker
 
         with locked(workspace.locks / "tracking", "MLflow"):
-            experiment = Tracker(workspace).experiment  # Which also mends the paths of a workspace that has moved.
+            experiment = Tracker(workspace).experiment
         arguments = [
             "mlflow",
             "server",
@@ -49,7 +51,7 @@ def serve_mlflow(workspace: Workspace, port: int) -> None:
             "--workers",
             "1",
         ]
-        arguments += ["--no-serve-artifacts", "--default-artifact-root", (workspace.mlflow / "artifacts").as_uri()]
+        arguments += ["--no-serve-artifacts", "--default-artifact-root", artifact_root(workspace)]
         with service(
             "MLflow", arguments, workspace.mlflow / "server.log", MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false"
         ) as server:
@@ -94,6 +96,7 @@ def serve_schedule(
         deployment["parameters"] |= parameters
         for schedule in deployment.get("schedules", ()):
             schedule["cron"] = cron or schedule["cron"]
+            print(f"The next {deployment['name']} runs: {', '.join(next_times(schedule['cron']))}.", flush=True)
     folder = workspace.prefect / "project"
     folder.mkdir(exist_ok=True)
     (folder / "prefect.yaml").write_text(yaml.safe_dump(project), encoding="utf-8")

@@ -59,8 +59,14 @@ def locked(path: Path, guarding: str) -> Iterator[None]:
 
 
 def is_locked(path: Path) -> bool:
+    """This only reads, so that it works in a read-only workspace."""
+    import fcntl
+
     try:
-        with FileLock(path, timeout=0):
-            return False
-    except Timeout:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except BlockingIOError:
         return True
+    return False

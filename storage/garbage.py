@@ -1,11 +1,13 @@
-"""Finds what no recent run refers to. Downloads, MLflow's files and anything unknown are never candidates."""
+"""Finds what no recent run refers to. Models, scores, downloads, MLflow's files and anything unknown always stay."""
 
 import re
 import shutil
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from vqg.storage.champions import Body
 from vqg.storage.ledger import Ledger
 from vqg.storage.runs import all_runs
 from vqg.storage.store import MANIFEST
@@ -23,23 +25,40 @@ class Garbage:
         return sum(file.lstat().st_size for file in files if file.is_file())
 
 
-def find_garbage(workspace: Workspace, keep: int) -> Iterator[Garbage]:
-    """The caller holds the gc lock, and has seen that no run is live."""
-    store, logged = workspace.store, Ledger.everywhere(workspace)
-    held: set[str] = set()
-    whole: dict[str, int] = {}
+def _results(workspace: Workspace) -> set[str]:
+    """Every model and score, with the data and the questions behind them: whatever an answer can rest on."""
+    store = workspace.store
+    results = [*store.all("train"), *store.all("score")]
+    versions = {one.identity.inputs["merge"] for one in results}
+    held = {one.address for one in results} | {one.facts["generate"] for one in results if "generate" in one.facts}
+    return held | {one.address for one in store.all("merge") if one.digest in versions}
+
+
+def _of_recent_runs(workspace: Workspace, keep: int, data_names: Mapping[str, str]) -> set[str]:
+    logged, held = Ledger.everywhere(workspace), set[str]()
+    digests = {one.address: one.digest for one in workspace.store.all("merge")}
+    whole = Counter[tuple[str, str | None]]()
     for run in all_runs(workspace):
-        if whole.get(run.name, 0) < keep or (
-            run.tracking and run.status == "finished" and f"run/{run.id}" not in logged
-        ):
+        data = [data_names.get(digests.get(address, "")) for address in run.addresses("merge")]
+        is_waiting = run.tracking and run.status == "finished" and f"run/{run.id}" not in logged
+        is_recent = any(whole[run.name, name] < keep for name in data if name)
+        if is_waiting or is_recent or not any(name == run.name for name, _ in whole):
             held.update(run.artifacts.values())
-        whole[run.name] = whole.get(run.name, 0) + (run.whole and run.status == "finished")
-    registered = {"/".join(key.split("/")[1:3]) for key in logged if key.startswith("model/")}
+        if run.whole and run.status == "finished":
+            whole.update((run.name, name) for name in set(data))
+    return held
+
+
+def find_garbage(workspace: Workspace, keep: int, bodies: Iterable[Body]) -> Iterator[Garbage]:
+    """The caller holds the gc lock, and has seen that no run is live."""
+    store = workspace.store
+    data_names = {version: body.name for body in bodies for version in body.versions}
+    held = _results(workspace) | _of_recent_runs(workspace, keep, data_names)
     encoders = set()
     for stage in sorted(path.name for path in store.root.glob("*") if path.is_dir()):
         for artifact in store.all(stage):
             # Calibrations are tiny, and a new one would change every feature.
-            if artifact.address in held | registered or artifact.identity.name.endswith("calibration"):
+            if artifact.address in held or artifact.identity.name.endswith("calibration"):
                 encoders.add(artifact.facts.get("encoder"))
             else:
                 files = [

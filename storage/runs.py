@@ -27,6 +27,20 @@ class Run:
     whole: bool = False  # Whether every stage took part.
     artifacts: dict[str, str] = field(default_factory=dict)  # Addresses by step.
     built: list[str] = field(default_factory=list)  # The steps that were not fresh.
+    sweep: dict[str, dict[str, Any]] = field(default_factory=dict)  # Each value's whole settings, by key=value.
+    reported: list[str] = field(default_factory=list)  # The steps in its report, if a sweep made several.
+
+    def addresses(self, stage: str) -> list[str]:
+        return list(dict.fromkeys(one for one in self.artifacts.values() if one.startswith(f"{stage}/")))
+
+    def settings(self) -> dict[str, Any]:
+        """By dotted name. One that was swept has the list of its values."""
+        variants = [_dotted(config) for config in self.sweep.values()] or [_dotted(self.config)]
+        settings = {}
+        for name in dict.fromkeys(name for variant in variants for name in variant):
+            values = list({repr(variant.get(name)): variant.get(name) for variant in variants}.values())
+            settings[name] = values if len(values) > 1 else values[0]
+        return settings
 
     def folder(self, workspace: Workspace) -> Path:
         return workspace.runs / self.id
@@ -36,6 +50,16 @@ class Run:
 
     def is_live(self, workspace: Workspace) -> bool:
         return self.status == "running" and is_locked(workspace.locks / f"run-{self.id}")
+
+
+def _dotted(config: dict[str, Any]) -> dict[str, Any]:
+    settings = {}
+    for section, value in config.items():
+        if isinstance(value, dict):
+            settings |= {f"{section}.{name}": inner for name, inner in value.items()}
+        else:
+            settings[section] = value
+    return {name: value for name, value in settings.items() if value is not None}
 
 
 def all_runs(workspace: Workspace) -> list[Run]:

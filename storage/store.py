@@ -93,6 +93,10 @@ class Store:
         found = (self.at(f"{stage}/{path.parent.name}") for path in (self.root / stage).glob(f"[!.]*/{MANIFEST}"))
         return sorted(filter(None, found), key=lambda artifact: -artifact.created)
 
+    def with_digest(self, stage: str, digest: str) -> Artifact | None:
+        """The whole artifact that has this content, if there still is one."""
+        return next((one for one in self.all(stage) if one.digest == digest and not self.damage(one)), None)
+
     def damage(self, artifact: Artifact) -> str | None:
         """What is wrong with an artifact's files, if anything."""
         actual = self.digests.of([artifact / name for name in artifact.files])

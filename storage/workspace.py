@@ -9,7 +9,7 @@ from vqg.storage.digests import FileDigests
 from vqg.storage.errors import StorageError
 from vqg.storage.files import locked, read_json, write_json
 from vqg.storage.memo import Memo
-from vqg.storage.store import FORMAT, Store
+from vqg.storage.store import FORMAT, Artifact, Store
 
 _SCHEME = re.compile(r"(s3[an]?|gcs|gs|az|abfss?|wasbs?|dbfs|hdfs|hf|oss|r2|https?|s?ftp|ssh|smb|file):", re.I)
 
@@ -31,6 +31,7 @@ class Workspace:
                 "Name a local or mounted folder with --workspace, and copy it elsewhere after the run."
             )
         self.marker = self.root / "vqg-workspace.json"
+        self.champions = self.root / "champions.json"
         self.cache = self.root / "cache"
         self.downloads = self.root / "downloads"
         self.runs = self.root / "runs"
@@ -73,3 +74,8 @@ class Workspace:
             return dict(read_json(self.marker))
         except ValueError:
             raise StorageError(f"{self.marker} is damaged. Delete it, and the next run writes it again.") from None
+
+
+def workspace_of(artifact: Artifact) -> Workspace:
+    """An artifact lies at store/STAGE/KEY."""
+    return Workspace(artifact.path.parents[2])

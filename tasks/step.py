@@ -60,9 +60,12 @@ class Step(ABC):
         self.name = name
         self.settings = json.loads(json.dumps(settings))  # As a manifest gives them back.
         self.needs = {role: step for role, step in needs.items() if step}
+        self.files: tuple[Path | None, ...] = ()  # What it reads outside the store, beside the run's data.
+        self.variant = ""  # The swept values that tell it from other steps of its name.
 
     def __str__(self) -> str:
-        return self.stage if self.name == self.stage else f"{self.stage} {self.name}"
+        name = self.stage if self.name == self.stage else f"{self.stage} {self.name}"
+        return f"{name} [{self.variant}]" if self.variant else name
 
     @abstractmethod
     def build(self, job: Job) -> dict[str, Any]:
@@ -79,9 +82,11 @@ class Step(ABC):
     def tidy(self, workspace: Workspace, artifact: Artifact) -> None:  # noqa: B027
         """Remove what was kept for resuming, now that the result is committed."""
 
+    def identity(self, workspace: Workspace, found: Found) -> Identity:
+        return Identity(self.stage, self.name, self.version, self.settings, self.inputs(workspace, found))
+
     def check(self, workspace: Workspace, found: Found) -> Verdict:
-        store = workspace.store
-        identity = Identity(self.stage, self.name, self.version, self.settings, self.inputs(workspace, found))
+        store, identity = workspace.store, self.identity(workspace, found)
         if artifact := store.find(identity):
             if problem := store.damage(artifact) or self.expired(workspace, artifact):
                 return Verdict("stale", problem, identity)
@@ -95,10 +100,9 @@ class Step(ABC):
     def last_built(self, workspace: Workspace) -> Artifact | None:
         return next((one for one in workspace.store.all(self.stage) if one.identity.name == self.name), None)
 
-    def run(self, workspace: Workspace, found: Found, spread: Spread = map, forced: bool = False) -> Artifact:
+    def run(self, workspace: Workspace, found: Found, spread: Spread = map, *, forced: bool = False) -> Artifact:
         """The step's artifact, built now unless another run has just done so."""
-        identity = self.check(workspace, found).identity
-        assert identity is not None
+        identity = self.identity(workspace, found)
         with workspace.store.lock(identity):
             verdict = self.check(workspace, found)
             if verdict.artifact and not forced:

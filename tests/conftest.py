@@ -3,17 +3,20 @@ import shutil
 from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"  # Tests run side by side, and so do their subprocesses.
-for name in ("VQG_WORKSPACE", "PREFECT_API_URL", "MLFLOW_TRACKING_URI"):
+for name in ("VQG_WORKSPACE", "PREFECT_API_URL", "PREFECT_PROFILE", "MLFLOW_TRACKING_URI"):
     os.environ.pop(name, None)
+os.environ["PREFECT_PROFILES_PATH"] = str(Path(__file__).with_name("no-profiles.toml"))  # Never the developer's own.
 
 import pytest  # noqa: E402
 from driving import EVERY_KIND, TINY, cli, run_here  # noqa: E402
 from filelock import FileLock  # noqa: E402
 from hypothesis import settings  # noqa: E402
+from pupil import Pupil  # noqa: E402
 
 from vqg.flows.environment import QUIET  # noqa: E402
 from vqg.storage.workspace import Workspace  # noqa: E402
 from vqg.tasks.fetch.scenes import write_release  # noqa: E402
+from vqg_models.generators.named import all_generators  # noqa: E402
 
 os.environ.update(QUIET)
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
@@ -77,3 +80,23 @@ def workspace(small, tmp_path):
 def data(scenes, tmp_path):
     """A copy of the scenes to change."""
     return shutil.copytree(scenes, tmp_path / "data")
+
+
+@pytest.fixture
+def pupils(monkeypatch):
+    """Two models that cost nothing to train, for this process."""
+    for name in ("pupil", "other"):
+        monkeypatch.setitem(all_generators(), name, Pupil())
+
+
+@pytest.fixture(scope="session")
+def empty_mlflow(once):
+    """A workspace with nothing but MLflow's tables, which take seconds to make."""
+    from vqg.storage.tracking import Tracker
+
+    return once("empty", lambda path: Tracker(Workspace(path).create()))
+
+
+@pytest.fixture
+def tracked(empty_mlflow, tmp_path):
+    return Workspace(shutil.copytree(empty_mlflow, tmp_path / "tracked"))

@@ -8,11 +8,14 @@ import time
 from contextlib import contextmanager, suppress
 
 import psutil
+from typer.testing import CliRunner
 
+from vqg.cli import app
 from vqg.flows.config import load_config
 from vqg.flows.execution import Execution
 from vqg.flows.plan import plan
 from vqg.flows.survey import Selection, status
+from vqg.flows.sweep import load_sweep
 
 TINY = (
     *("features.backbone=resnet18", "train.hidden=32", "train.epochs=4", "train.kl_warmup=1", "score.meteor=false"),
@@ -33,6 +36,13 @@ def cli(*arguments, code=0, cwd=None, **environment):
     assert result.returncode == code, result.stderr
     assert "Traceback" not in result.stderr, result.stderr
     return result
+
+
+def cli_here(*arguments):
+    """A command's output, without a new interpreter's start-up. Its errors are raised."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
 
 
 def cli_json(*arguments, **options):
@@ -74,9 +84,11 @@ def all_ended(processes):
     return all(map(ended, processes))
 
 
-def run_here(workspace, data, *overrides, preset="demo", spread=map, **selection):
+def run_here(workspace, data, *overrides, preset="demo", spread=map, sweep=(), **selection):
     """The steps in this process, without the servers' start-up. `built` lists those that were not fresh."""
-    execution = Execution(load_config(preset, [*TINY, *overrides], data), workspace.create(), Selection(**selection))
+    variants = load_sweep(preset, [*TINY, *overrides], data, sweep) if sweep else {}
+    config = next(iter(variants.values()), None) or load_config(preset, [*TINY, *overrides], data)
+    execution = Execution(config, workspace.create(), Selection(**selection), sweep=variants)
     if execution.is_needed():
         with execution.recording():
             for step in execution.steps:

@@ -37,7 +37,12 @@ def main():
         FORMATS.mkdir(exist_ok=True)
         with tarfile.open(target, "x:xz") as archive:
             archive.add(picture, "picture.jpg", filter=anonymous)
-            for path in (Path(scratch, "answers.json"), workspace.marker, workspace.root / "store"):
+            for path in (
+                Path(scratch, "answers.json"),
+                workspace.marker,
+                workspace.champions,
+                workspace.root / "store",
+            ):
                 archive.add(path, path.relative_to(scratch), filter=anonymous)
     print(target)
 

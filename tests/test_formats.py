@@ -6,7 +6,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from driving import TINY, cli_json, contents
+from driving import TINY, cli_here, cli_json, contents
 from make_format_archive import SETTINGS
 
 import vqg
@@ -16,6 +16,7 @@ from vqg.storage.feature_files import FeatureFile
 from vqg.storage.parquet import read_rows
 from vqg.storage.workspace import FORMAT, Workspace
 from vqg.tasks.results.catalogue import find_model
+from vqg.tasks.results.crowning import enrol
 from vqg_models import model_card
 
 ARCHIVES = sorted((Path(__file__).parent / "formats").glob("*.tar.xz"))
@@ -61,3 +62,20 @@ def test_status_says_why_a_step_of_the_first_release_is_stale(stored):
     verdict = step.check(stored, found)
     assert verdict.state == "stale"
     assert "it now depends on train.version; it no longer depends on cues, train.borrows" in verdict.reason
+
+
+@pytest.mark.parametrize("stored", ARCHIVES[:1], indirect=True)
+def test_the_first_release_keeps_its_champions_and_scores(stored, tmp_path):
+    def listed(what):
+        return json.loads(cli_here(what, "--json", "-w", stored.root))
+
+    scores, models = listed("compare"), listed("models")
+    assert [one["champion_of_its_name"] for one in models] == [True] * 3
+    assert sum(one["champion"] for one in models) == 1
+    cli_here("gc", "--yes", "-w", stored.root)
+    enrol(stored.create(), stored.store.all("merge")[0], None)  # As the first new run does.
+    assert stored.champions.exists()
+    assert (listed("compare"), listed("models")) == (scores, models)
+    cli_here("export", tmp_path / "exported", "--model", "vae", "-w", stored.root)
+    assert json.loads((tmp_path / "exported/provenance.json").read_text())["validation"]
+    assert json.loads((tmp_path / "exported/learned.json").read_text())["photographs"]

@@ -25,4 +25,5 @@ def test_data_addresses_are_taken_and_a_bad_entry_fails_alone(tmp_path):
     bad = [None, float("nan"), 7, "", "é", str(tmp_path / "picture.jpg"), plain[:400]]
     rows = model.predict(None, DataFrame({"image": [*bad, *good]}), {"n": 2})
     assert all(row["error"] and not row["questions"] for row in rows[: len(bad)])
-    assert rows[len(bad) :] == [{"questions": model.questioner.ask(content, 2)[0]["questions"], "error": ""}] * 4
+    questions = model.questioner.ask(content, 2)[0]["questions"]
+    assert rows[len(bad) :] == [{"questions": questions, "confidence": [None, None], "error": ""}] * 4

@@ -12,13 +12,13 @@ PathLike = str | os.PathLike[str]
 
 
 def load(path: PathLike | None = None, model: str | None = None, device: str = "auto") -> "Questioner":
-    """Open a model folder, or a workspace's model: the one named, or else its best on validation data.
+    """Open a model folder, or a workspace's model: the one named, or else the champion of its latest data.
 
     Where no model has been trained on real photographs, that is `starter`.
     """
     from vqg.storage.errors import StorageError
     from vqg.storage.workspace import Workspace
-    from vqg.tasks.results.catalogue import find_model
+    from vqg.tasks.results.choosing import find_model
     from vqg_models.errors import VqgError
     from vqg_models.model_card import CARD
 

@@ -3,7 +3,7 @@
 import logging
 import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
@@ -12,16 +12,14 @@ from vqg.tasks.features.stored import located
 from vqg.tasks.merge.step import Merge
 from vqg.tasks.step import Device, Found, Job, Step
 from vqg_models.errors import VqgError
+from vqg_models.gpus import has_gpu
 from vqg_models.vision.spec import ALIASES, WEIGHTS_STEM, EncoderSpec, Quantisation, copy_spec, resolve_layer
-
-if TYPE_CHECKING:
-    pass
 
 log = logging.getLogger(__name__)
 
 
 class Calibration(Step):
-    """Chooses the precision and sets the int8 scales, once a workspace: new photographs must not move old features."""
+    """Chooses the precision and int8 scales, once for a CPU and once for a GPU: new data must not move old features."""
 
     stage = "features"
 
@@ -37,8 +35,11 @@ class Calibration(Step):
             settings["device"] = device
             if features.precision == "auto":
                 settings |= Quantisation().identity("quantisation")
+                if device == "auto" and has_gpu():  # int8, as chosen for a CPU, would leave the GPU idle.
+                    settings["device"] = "cuda"
         super().__init__("calibration" if section == "features" else f"{section} calibration", settings, merge=merge)
         self.features, self.data, self.device, self.like = features, merge.data, device, like
+        self.files = (features.weights, like)
 
     def inputs(self, workspace: Workspace, found: Found) -> dict[str, str]:
         if self.like:

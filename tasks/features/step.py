@@ -16,6 +16,7 @@ from vqg.tasks.features.stored import FILE, Located, located
 from vqg.tasks.merge.step import Merge
 from vqg.tasks.progress import progress
 from vqg.tasks.step import Device, Found, Job, Step
+from vqg_models.gpus import has_gpu
 from vqg_models.streams import chunks
 from vqg_models.vision.reading import READING_VERSION
 from vqg_models.vision.spec import EncoderSpec, copy_spec
@@ -77,6 +78,11 @@ class Features(Step):
                 log.info(
                     "%s: extracting %d photographs, reusing %d", self, len(missing), len(photographs) - len(missing)
                 )
+                if missing and spec.precision == "int8" and self.device != "cpu" and has_gpu():
+                    log.warning(
+                        "These features are extracted on the CPU: they must match those of train.init_from, which "
+                        "are int8. To use the GPU, train that model again on this machine, and fine-tune the new one."
+                    )
                 self.announce(job, len(missing))
                 self._extract(job, extractor, spec, missing, shards, sources)
                 assemble_features(job.out / FILE, [sha for sha, _ in photographs], self.names, sources)

@@ -16,6 +16,7 @@ class Outside(System):
     def __init__(self, model: str, file: Path, scope: Scope, merge: Step) -> None:
         super().__init__(f"{model} {SAMPLER}", scope.settings, merge=merge)
         self.model, self.file, self.scope = model, file, scope
+        self.files = (file,)
 
     def inputs(self, workspace: Workspace, found: Found) -> dict[str, str]:
         (digest,) = workspace.digests.of([self.file])

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from vqg.storage.store import Artifact
 from vqg.tasks.merge.records import first_by_hash
+from vqg.tasks.train.learned import Learned
 
 CaptionChoice = Literal["auto", "human", "generated"]
 
@@ -14,14 +15,18 @@ class Scope:
     splits: tuple[str, ...] = ("test", "val")
     captions: CaptionChoice | None = None  # Set where captions are read. Human ones leave out photographs with none.
     max_photographs: int | None = None  # Of each dataset's split.
+    inherited: Learned | None = None  # What a model to fine-tune trained on. No system is scored on those photographs.
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {
+        settings: dict[str, Any] = {
             "generate.splits": self.splits,
             "generate.max_photographs": self.max_photographs,
             "captions": self.captions,
         }
+        if self.inherited:
+            settings["what train.init_from trained on"] = self.inherited.digest[:12]
+        return settings
 
     def caption_kind(self, merged: Artifact, dataset: str) -> str | None:
         """`auto` takes human captions where at least half of a dataset's evaluation photographs have one."""
@@ -41,6 +46,8 @@ class Scope:
 
         rows = read_rows(merged / "images.parquet", dataset=dataset, split=split)
         kept = first_by_hash({row["sha256"] for row in rows}, self.max_photographs)
+        if self.inherited:
+            kept -= self.inherited.among(merged)
         needs_caption = self.caption_kind(merged, dataset) == "human"
         return [row for row in rows if row["sha256"] in kept and (row["captioned"] or not needs_caption)]
 

@@ -17,7 +17,7 @@ from vqg.tasks.merge.records import style_of
 from vqg.tasks.progress import progress
 from vqg.tasks.step import Device, Found, Job, Settings, Step
 from vqg.tasks.train.step import MODEL, Train
-from vqg_models.generators.generator import Request
+from vqg_models.generators.generator import Generator, Request
 from vqg_models.samplers import Choosing, Sampler
 from vqg_models.streams import chunks
 
@@ -63,6 +63,15 @@ def _model(folder: Path, digest: str, device: Device, graphs: Path) -> "Model":
     return Model.load(folder, Runtime(choose_device(device).type, graphs))
 
 
+def writing_settings(generator: Generator, sampler: Sampler, *, judged: bool) -> dict[str, Any]:
+    """What decides a photograph's questions, beside the model's files and the sampler's name."""
+    settings = generator.decoding_identity() | {"sampler.version": sampler.version}
+    settings |= sampler.selector.identity("selector")
+    if judged and generator.judge and isinstance(sampler, Choosing):
+        settings |= generator.judge.identity("judge")
+    return settings
+
+
 class Generate(System):
     shortcuts = ("longer",)
 
@@ -71,11 +80,8 @@ class Generate(System):
         generator = train.generator
         self.train, self.sampler = train, sampler
         self.scope = scope if generator.needs.captions else replace(scope, captions=None)
-        settings = self.scope.settings | generator.decoding_identity() | {"sampler.version": sampler.version}
-        settings |= sampler.selector.identity("selector")
         self.judged = judged
-        if judged and generator.judge and isinstance(sampler, Choosing):
-            settings |= generator.judge.identity("judge")
+        settings = self.scope.settings | writing_settings(generator, sampler, judged=judged)
         needs = {role: train.needs[role] for role in ("merge", *generator.needs.encoders)}
         super().__init__(f"{train.name} {sampler.name}", settings, train=train, longer=longer, **needs)
 

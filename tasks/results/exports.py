@@ -17,6 +17,7 @@ from vqg_models.vision.folders import SUFFIXES
 
 REFERENCES = {"image": str, "image_id": str, "question": str}
 GENERATED = {"image_id": str, "dataset": str, "split": str, "rank": int, "question": str}
+GENERATED |= {"data": str, "model_id": str, "settings": str}
 
 
 def check_table_name(path: Path) -> None:

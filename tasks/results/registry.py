@@ -1,38 +1,24 @@
-"""Registers trained models in MLflow, and decides which version is the champion."""
+"""MLflow's registry as a mirror of the workspace's champions. It decides nothing."""
 
-import logging
+import re
 import tempfile
-import warnings
-from importlib.metadata import version
+import time
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import mlflow
-from mlflow.models import ModelSignature
-from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
-from mlflow.types.schema import Array
-
-from vqg.storage.feature_files import FeatureFile
-from vqg.storage.parquet import read_rows
+from vqg.storage.champions import DRAWINGS
+from vqg.storage.ledger import Ledger
+from vqg.storage.mlflow_database import CHAMPION
 from vqg.storage.store import Artifact
-from vqg.storage.tracking import Tracker
-from vqg.tasks.features.stored import StoredPhotographs
-from vqg.tasks.generate.scope import Scope
-from vqg.tasks.merge.library import Library
-from vqg.tasks.merge.records import stable_fraction, style_of
-from vqg.tasks.step import Found
-from vqg.tasks.train.step import MODEL
-from vqg_models.generators.generator import Request
-from vqg_models.metrics.scorer import score
-from vqg_models.photograph import FEATURES, encoder_folder
-from vqg_models.questioner import Questioner
-from vqg_models.vision.spec import EncoderSpec
+from vqg.storage.workspace import Workspace
+from vqg.tasks.results.adoption import all_bodies, data_name, version_of
+from vqg.tasks.results.catalogue import model_settings, short_id
+from vqg.tasks.train.learned import MODEL
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from vqg.storage.tracking import Tracker
 
-JUDGED = 500  # Validation photographs of each dataset.
-_OPTIONS = {"n": ("long", 5), "seed": ("long", -1)} | dict.fromkeys(
-    ["caption", "style", "starts_with", "sampler"], ("string", "")
-)
+OVERALL = "vqg"  # The registered model whose versions are the champions among all names.
 
 
 def registered_name(trained: Artifact) -> str:
@@ -41,71 +27,83 @@ def registered_name(trained: Artifact) -> str:
     return f"vqg-{trained.facts['model']}"
 
 
-def register(tracker: Tracker, run_id: str, trained: Artifact) -> str:
-    """Log a model as a pyfunc, and return its version."""
-    signature = ModelSignature(
-        Schema([ColSpec("string", "image")]),
-        Schema([ColSpec(Array("string"), "questions"), ColSpec("string", "error")]),
-        ParamSchema([ParamSpec(name, kind, default) for name, (kind, default) in _OPTIONS.items()]),
-    )
-    path = f"models/{trained.identity.name.replace(' ', '-')}"
-    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):  # Advice on signatures.
-        mlflow.pyfunc.save_model(
-            f"{scratch}/model",
-            python_model=str(Path(__file__).with_name("serving.py")),
-            artifacts={"model": str(trained / MODEL)},
-            signature=signature,
-            pip_requirements=[f"mlflow=={version('mlflow')}"],  # vqg is installed from its source, not from an index.
-        )
-        tags = {"vqg.path": path, "vqg.artifact": trained.address, "vqg.digest": trained.digest}
-        return tracker.register(registered_name(trained), run_id, Path(scratch, "model"), path, tags)
+def model_key(trained: Artifact) -> str:
+    return f"model/{trained.address}/{trained.digest[:12]}"
 
 
-def challenge(
-    tracker: Tracker, trained: Artifact, number: str, merged: Artifact, found: Found, library: Library
-) -> None:
-    """Make a version the champion, unless the present one scores higher on this run's validation photographs."""
+def version_key(trained: Artifact) -> str:
+    return f"version/{model_key(trained)}"
+
+
+def aliases(workspace: Workspace) -> dict[tuple[str, str], Artifact]:
+    """The model that each registered name and alias should have. `champion` follows the latest run's data."""
+    wanted: dict[tuple[str, str], Artifact] = {}
+    for body in all_bodies(workspace):
+        for trained in filter(None, (workspace.store.at(reign[-1]) for reign in body.reigns.values())):
+            names = [registered_name(trained)]
+            if trained.address == body.champion and body.kind != DRAWINGS:
+                names.append(OVERALL)
+            for name in names:
+                wanted.setdefault((name, CHAMPION), trained)
+                wanted[name, f"{CHAMPION}-{body.name}"] = trained
+    return wanted
+
+
+def aliases_are_set(workspace: Workspace) -> bool:
+    entries = Ledger(workspace).entries
+    wanted = aliases(workspace).items()
+    return all(entries.get(f"alias/{name}@{alias}") == model_key(trained) for (name, alias), trained in wanted)
+
+
+def set_aliases(tracker: "Tracker") -> None:
+    """A champion whose version or run was deleted in MLflow is registered again."""
+    for (name, alias), trained in aliases(tracker.workspace).items():
+        if not tracker.workspace.store.damage(trained):
+            version = _overall(tracker, trained) if name == OVERALL else registered(tracker, trained, None)
+            tracker.client.set_registered_model_alias(name, alias, version.version)
+        tracker.ledger.add({f"alias/{name}@{alias}": model_key(trained)})
+
+
+def registered(tracker: "Tracker", trained: Artifact, run_id: str | None) -> Any:
+    """The model's version. If it has none, it is logged with this run, or else with one of its own."""
+    from vqg.tasks.results.packaging import package
+
     name = registered_name(trained)
-    if (champion := tracker.champion(name)) and str(champion.version) != number:
-        with tempfile.TemporaryDirectory() as scratch:
-            folders = (trained / MODEL, tracker.download(champion, Path(scratch)) / "artifacts" / MODEL)
-            ours, theirs = (validation_cider(folder, merged, found, library) for folder in folders)
-        verdict = f"validation CIDEr {ours:.1f} against {theirs:.1f} for version {champion.version}"
-        tracker.client.set_model_version_tag(name, number, "vqg.challenge", verdict)
-        outcome = "is not" if ours < theirs else "is"
-        log.info("%s version %s: %s, so it %s the champion", name, number, verdict, outcome)
-        if ours < theirs:
-            return
-    tracker.crown(name, number)
+    if version := tracker.version(name, tracker.ledger.entries.get(version_key(trained))):
+        return version
+    holder = run_id or tracker.start(f"register {trained.identity.name}", time.time(), {}, {})
+    path = f"models/{as_mlflow_name(trained.identity.name)}-{short_id(trained.address)}"
+    with tempfile.TemporaryDirectory() as scratch:
+        package(trained / MODEL, Path(scratch, "model"))
+        tracker.client.log_artifacts(holder, f"{scratch}/model", path)
+    version = tracker.register(name, holder, path, _tags(tracker.workspace, trained) | {"vqg.path": path})
+    tracker.ledger.add({version_key(trained): str(version.version)})
+    if run_id is None:
+        tracker.end(holder)
+    return version
 
 
-def validation_cider(folder: Path, merged: Artifact, found: Found, library: Library) -> float:
-    """A model's CIDEr with one question a photograph, as `ask -n 1` writes it, over all validation datasets."""
-    questioner = Questioner(folder, library.workspace.cache / "graphs")
-    request, model = questioner.request(1), questioner.model
-    stored = StoredPhotographs.of(library, {step.removeprefix("features "): one for step, one in found.items()})
-    candidates, references = [], []
-    for dataset in (row["dataset"] for row in merged.facts["splits"] if row["split"] == "val" and row["images"]):
-        rows = read_rows(merged / "images.parquet", dataset=dataset, split="val")
-        rows = sorted(rows, key=lambda row: stable_fraction(row["image_id"], "judged"))[:JUDGED]
-        asked = Request(request.sampler, style_of(dataset), request.seed)
-        if _are_stored(folder, model.generator.needs.features, stored, rows):
-            candidates += [chosen.texts for chosen in model.write(stored.photographs(rows), asked)]
-        else:
-            answers = questioner.stream((library.read(row["location"]) for row in rows), asked)
-            candidates += [answer.get("questions", []) for answer in answers]
-        theirs = Scope().references(merged, dataset, "val")
-        references += [theirs[row["image_id"]] for row in rows]
-    return score(candidates, references, with_meteor=False).scores()["cider"]
+def _overall(tracker: "Tracker", trained: Artifact) -> Any:
+    """A second entry for the same files."""
+    key = f"overall/{model_key(trained)}"
+    if version := tracker.version(OVERALL, tracker.ledger.entries.get(key)):
+        return version
+    own = registered(tracker, trained, None)
+    version = tracker.register(OVERALL, own.run_id, own.tags["vqg.path"], own.tags)
+    tracker.ledger.add({key: str(version.version)})
+    return version
 
 
-def _are_stored(folder: Path, names: tuple[str, ...], stored: StoredPhotographs, rows: list[dict[str, str]]) -> bool:
-    """Whether the run has these photographs' features, as the model in `folder` takes them."""
-    for encoder, array in (FEATURES[name] for name in names):
-        path = stored.files.get(encoder)
-        if path is None or EncoderSpec.load(path.parent) != EncoderSpec.load(encoder_folder(folder, encoder)):
-            return False
-        file = FeatureFile(path)
-        if array not in file.shapes or any(row["sha256"] not in file.row for row in rows):
-            return False
-    return True
+def _tags(workspace: Workspace, trained: Artifact) -> dict[str, str]:
+    bodies, settings = all_bodies(workspace), model_settings(trained)
+    tags = {"vqg.artifact": trained.address, "vqg.digest": trained.digest, "vqg.id": short_id(trained.address)}
+    tags |= {"vqg.data": str(data_name(bodies, trained)), "vqg.data_digest": version_of(trained)}
+    tags |= {name: settings[name] for name in ("train.init_from", "features.weights") if name in settings}
+    for body in (body for body in bodies if trained.address in body.outcomes):
+        tags["vqg.challenge"] = body.outcomes[trained.address]
+    return tags
+
+
+def as_mlflow_name(text: str) -> str:
+    """In the characters that a metric's name or an artifact's path may have."""
+    return re.sub(r"[^\w.]+", "-", text).strip("-")[-200:]

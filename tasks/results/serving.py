@@ -32,7 +32,8 @@ class QuestionModel(mlflow.pyfunc.PythonModel):
         rows = []
         for file in files:
             answer = {"error": NOT_BASE64} if file is None else next(answers)
-            rows.append({"questions": answer.get("questions", []), "error": answer.get("error", "")})
+            lists = {name: answer.get(name, []) for name in ("questions", "confidence")}
+            rows.append(lists | {"error": answer.get("error", "")})
         return rows
 
 

@@ -1,12 +1,13 @@
 """Results as tables: one for each set of photographs, with its controls, and with seeds pooled."""
 
 import statistics
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from vqg.storage.store import Artifact
-from vqg.tasks.results.catalogue import Result
+from vqg.tasks.results.catalogue import Result, TableKey
 from vqg.tasks.results.comparison import homes_of
 from vqg_models.metrics.named import metric_named, plug_in_metrics
 
@@ -36,18 +37,44 @@ class Table:
     notes: list[str]
 
 
-def variants(results: Sequence[Result]) -> list[str]:
-    """For each result, the settings in which it differs from others of the same model."""
+def differing(models: Sequence[str], settings: Sequence[dict[str, Any]]) -> list[str]:
+    """For each, the settings in which it differs from others of the same model."""
     by_model: dict[str, list[dict[str, Any]]] = {}
-    for result in results:
-        by_model.setdefault(result["model"], []).append(result.settings)
-    varying = {
-        model: [name for name in group[0] if any(other.get(name) != group[0][name] for other in group)]
-        for model, group in by_model.items()
-    }
+    for model, own in zip(models, settings, strict=True):
+        by_model.setdefault(model, []).append(own)
+    varying = {model: _varying(group) for model, group in by_model.items()}
     return [
-        " ".join(f"{name.removeprefix('train.')}={result.settings.get(name)}" for name in varying[result["model"]])
-        for result in results
+        " ".join(f"{name.removeprefix('train.')}={own[name]}" for name in varying[model] if name in own)
+        for model, own in zip(models, settings, strict=True)
+    ]
+
+
+def _varying(group: list[dict[str, Any]]) -> list[str]:
+    names = dict.fromkeys(name for settings in group for name in settings)
+    return [name for name in names if len({repr(settings.get(name)) for settings in group}) > 1]
+
+
+def variants(results: Sequence[Result]) -> list[str]:
+    """What tells each result from others of the same model: its settings, or failing those its id."""
+    # The premise check belongs to a sampler, so it tells apart only results that share one.
+    switch, settings = "generate.premise_check", [dict(result.settings) for result in results]
+    states: dict[tuple[str, str], set[object]] = {}
+    for result in results:
+        states.setdefault((result["model"], result["sampler"]), set()).add(result.settings.get(switch))
+    for result, own in zip(results, settings, strict=True):
+        if len(states[result["model"], result["sampler"]]) == 1:
+            own.pop(switch, None)
+    labels = differing([result["model"] for result in results], settings)
+    rows = [
+        (result.table, label, *(result[name] for name in ("model", "sampler", "captions", "control", "seed")))
+        for result, label in zip(results, labels, strict=True)
+    ]
+    distinct: dict[object, set[object]] = {}
+    for result, row in zip(results, rows, strict=True):
+        distinct.setdefault(row, set()).add((result["model_id"], result["cider"]))
+    return [
+        f"{label} result={result.id}".strip() if len(distinct[row]) > 1 else label
+        for result, label, row in zip(results, labels, rows, strict=True)
     ]
 
 
@@ -56,10 +83,16 @@ def tables(results: Sequence[Result], metrics: Sequence[str] | None = None) -> l
     metrics = metrics or [*DEFAULT_METRICS, *plug_in_metrics()]
     for metric in metrics:
         metric_named(metric)
-    grouped: dict[tuple[str, str, str], list[Result]] = {}
+    grouped: dict[TableKey, list[Result]] = {}
     for result, home in zip(results, homes_of(results), strict=True):
         grouped.setdefault(home, []).append(result)
-    return [_table(grouped[key], metrics) for key in sorted(grouped, key=lambda key: (key[1], key[0]))]
+    keys = sorted(grouped, key=lambda key: (key[1], key[3] or "", key[0]))
+    made = [_table(grouped[key], metrics) for key in keys]
+    titles = Counter(table.title for table in made)
+    return [
+        replace(table, title=f"{table.title} (set {photographs[:6]})") if titles[table.title] > 1 else table
+        for table, (_, _, photographs, _) in zip(made, keys, strict=True)
+    ]
 
 
 def _table(results: list[Result], metrics: Sequence[str]) -> Table:
@@ -87,9 +120,25 @@ def _table(results: list[Result], metrics: Sequence[str]) -> Table:
         rows.append(row + [_difference(seeds, metric) for metric in compared])
     first = max(results, key=lambda result: result["n_images"])
     title = f"{first['dataset']} {first['split']}: {first['n_images']:,} of {first['n_listed']:,} photographs"
+    if first["data"]:
+        title += f" in {first['data']}"
     controls = [bool(seeds[0]["control"]) for seeds in pooled.values()]
     notes = [_lacking(result) for result in results if result["lacking"]]
+    notes += _rivals(pooled.values())
     return Table(title, header, rows, len(labels), controls, notes)
+
+
+def _rivals(rows: Iterable[list[Result]]) -> list[str]:
+    """What each difference was taken from."""
+    names: dict[str, dict[str, None]] = {}
+    for result in (result for seeds in rows for result in seeds if result["against"]):
+        rival = result["against"]
+        if result["against_seed"] not in (None, result["seed"] or 0):
+            rival += f" with seed {result['against_seed']}"
+        names.setdefault(rival, {})[f"{_name(result)} {result['sampler'] or ''}".strip()] = None
+    if len(names) == 1:
+        return [f"Δ is the difference from {next(iter(names))}."]
+    return [f"Δ is the difference from {rival} for: {'; '.join(own)}." for rival, own in names.items()]
 
 
 def _name(result: Result) -> str:

@@ -1,32 +1,38 @@
 """Tells MLflow about runs: a parent for each, and a child for each model, sampler and dataset that is new to it."""
 
 import logging
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+import tempfile
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from vqg.storage.files import locked, read_json
 from vqg.storage.ledger import Ledger
 from vqg.storage.runs import Run, all_runs
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
-from vqg.tasks.merge.sources import DataSettings
+from vqg.tasks.generate.system import GENERATED, QUESTIONS
 from vqg.tasks.report.step import REPORT
-from vqg.tasks.results.catalogue import result_key
+from vqg.tasks.results import registry
+from vqg.tasks.results.adoption import all_bodies
+from vqg.tasks.results.catalogue import result_key, results_in
 from vqg.tasks.score.cards import flattened
+from vqg.tasks.step import STAGES
 from vqg.tasks.train.step import HISTORY
+from vqg_models.generators.recurrent.recipes import CAPTIONER
+from vqg_models.generators.training import Epoch
 
 if TYPE_CHECKING:
     from vqg.storage.tracking import Tracker
 
 log = logging.getLogger(__name__)
 
+SHOWN_PHOTOGRAPHS, SHOWN_QUESTIONS = 200, 10
+
 
 def _datasets(scored: Artifact) -> list[str]:
     return list(dict.fromkeys(result["dataset"] for result in scored.facts["results"]))
-
-
-def _model_key(trained: Artifact) -> str:
-    return f"model/{trained.address}/{trained.digest[:12]}"
 
 
 def is_logged(workspace: Workspace, artifacts: Iterable[Artifact]) -> bool:
@@ -41,16 +47,21 @@ def unlogged_runs(workspace: Workspace) -> list[Run]:
     return [run for run in ended if f"run/{run.id}" not in ledger.entries]
 
 
+def is_behind(workspace: Workspace) -> bool:
+    return bool(unlogged_runs(workspace)) or not registry.aliases_are_set(workspace)
+
+
 def track(workspace: Workspace) -> bool:
     """Log every run that is waiting for it. A failure loses nothing, since the next run tries again."""
     try:
         with locked(workspace.locks / "tracking", "MLflow"):
-            if runs := unlogged_runs(workspace):
+            if is_behind(workspace):
                 from vqg.storage.tracking import Tracker
 
                 tracker = Tracker(workspace)
-                for run in runs:
+                for run in unlogged_runs(workspace):
                     _log_run(tracker, run)
+                registry.set_aliases(tracker)
     except Exception as error:  # MLflow passes on the errors of whatever stores or transports it uses.
         log.debug("MLflow failed", exc_info=True)
         cause = " ".join(str(error).split())[:300]
@@ -59,98 +70,138 @@ def track(workspace: Workspace) -> bool:
     return True
 
 
+def parent_run(tracker: "Tracker", run: Run) -> str:
+    """One that was begun is taken up again, so that its children stay siblings, unless it has been deleted."""
+    parent = tracker.ledger.entries.get(f"begun/{run.id}")
+    if parent and tracker.is_active(parent):
+        return parent
+    if parent:  # What was deleted with it is logged again.
+        own = (*run.addresses("score"), *(f"model/{address}" for address in run.addresses("train")))
+        holders = {key: holder for key, holder in tracker.ledger.entries.items() if key.startswith(own)}
+        tracker.ledger.forget([key for key, holder in holders.items() if not tracker.is_active(holder)])
+    parent = tracker.start(run.name, run.started, run.settings(), {"vqg.run": run.id})
+    tracker.ledger.add({f"begun/{run.id}": parent})
+    return parent
+
+
+def log_curves(tracker: "Tracker", parent: str, step: str, epochs: list[Epoch]) -> None:
+    """The epochs that MLflow does not have yet."""
+    name = _model_name(step)
+    logged = {point.step for point in tracker.client.get_metric_history(parent, f"{name}/val_loss")}
+    points = [
+        (f"{name}/{metric}", value, epoch["epoch"])
+        for epoch in epochs
+        for metric, value in epoch.items()
+        if epoch["epoch"] not in logged and metric != "epoch" and isinstance(value, int | float)
+    ]
+    tracker.log_metrics(parent, points)
+
+
+def _model_name(step: str) -> str:
+    return registry.as_mlflow_name(step.removeprefix("train "))
+
+
 def _log_run(tracker: "Tracker", run: Run) -> None:
-    workspace, ledger = tracker.workspace, tracker.ledger
+    workspace, ledger, parent = tracker.workspace, tracker.ledger, parent_run(tracker, run)
     found = {step: artifact for step, address in run.artifacts.items() if (artifact := workspace.store.at(address))}
-    stages: dict[str, list[Artifact]] = {}
-    for artifact in found.values() if run.status == "finished" else ():
-        stages.setdefault(artifact.identity.stage, []).append(artifact)
-    # A parent whose logging was cut short is taken up again, so that its children stay siblings.
-    parent = ledger.entries.get(f"begun/{run.id}")
-    if not parent:
-        tags = {"vqg.run": run.id} | ({"vqg.error": run.error[:4000]} if run.error else {})
-        parent = tracker.start(run.name, run.started, dict(_settings(run.config)), tags)
-        ledger.add({f"begun/{run.id}": parent})
+    stages: dict[str, dict[str, Artifact]] = {stage: {} for stage in STAGES}
+    for step, artifact in found.items() if run.status == "finished" else ():
+        stages[artifact.identity.stage][step] = artifact
+    if run.error:
+        tracker.client.set_tag(parent, "vqg.error", run.error[:4000])
     digests = {step: {"address": one.address, "digest": one.digest, "files": one.files} for step, one in found.items()}
     tracker.client.log_dict(parent, digests, "artifacts.json")
     tracker.client.log_dict(parent, run.config, "config.yaml")
-    built = [found[step] for step in run.built if step in found]
-    seconds = {stage: sum(one.seconds for one in built if one.identity.stage == stage) for stage in stages}
-    tracker.log_metrics(parent, [(f"seconds/{stage}", value, 0) for stage, value in seconds.items()])
-    for merged in stages.get("merge", ()):
-        tracker.client.log_artifact(parent, str(merged / "audit.parquet"))
-        for split in (split for split in merged.facts["splits"] if split["images"]):
-            tracker.log_dataset(parent, f"{split['dataset']}-{split['split']}", merged.digest, split["split"], split)
-    for scored in stages.get("score", ()):
+    seconds = [
+        (f"seconds/{stage}", sum(one.seconds for step, one in steps.items() if step in run.built), 0)
+        for stage, steps in stages.items()
+        if steps
+    ]
+    tracker.log_metrics(parent, seconds)
+    _log_data(tracker, parent, list(stages["merge"].values()))
+    for step, scored in stages["score"].items():
         for dataset in _datasets(scored):
             if (key := result_key(scored, dataset)) not in ledger.entries:
-                ledger.add({key: _log_scores(tracker, parent, scored, dataset)})
-    for trained in stages.get("train", ()):
-        if _model_key(trained) not in ledger.entries:
-            _log_model(tracker, parent, run, trained, found)
-    for report in stages.get("report", ()):
+                ledger.add({key: _log_scores(tracker, parent, step, scored, dataset)})
+    for step, trained in stages["train"].items():
+        if registry.model_key(trained) not in ledger.entries:
+            _log_model(tracker, parent, step, trained)
+    for report in list(stages["report"].values())[:1]:
         tracker.client.log_artifact(parent, str(report / REPORT))
-    tracker.end(parent, run.status == "failed", run.ended)
+    tracker.end(parent, failed=run.status == "failed", ended=run.ended)
     ledger.add({f"run/{run.id}": parent})
 
 
-def _settings(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in values.items():
-        if isinstance(value, dict) and not prefix:
-            yield from _settings(value, f"{name}.")
-        elif value is not None:
-            yield prefix + name, value
+def _log_data(tracker: "Tracker", parent: str, merges: list[Artifact]) -> None:
+    bodies = all_bodies(tracker.workspace)
+    names = dict.fromkeys(body.name for body in bodies for merged in merges if merged.digest in body.versions)
+    if names:
+        tracker.client.set_tag(parent, "vqg.data", ", ".join(names))
+    for merged in merges:
+        folder = merged.digest[:6] if len(merges) > 1 else None
+        tracker.client.log_artifact(parent, str(merged / "audit.parquet"), folder)
+        for split in (split for split in merged.facts["splits"] if split["images"]):
+            tracker.log_dataset(parent, f"{split['dataset']}-{split['split']}", merged.digest, split["split"], split)
 
 
-def _log_scores(tracker: "Tracker", parent: str, scored: Artifact, dataset: str) -> str:
+def _log_scores(tracker: "Tracker", parent: str, step: str, scored: Artifact, dataset: str) -> str:
     """Test scores go under the plain metric names, and validation scores under `val_`."""
-    results = [result for result in scored.facts["results"] if result["dataset"] == dataset]
+    results = [result for result in results_in([scored]) if result["dataset"] == dataset]
     metrics = []
-    for stored in results:
-        result, intervals = flattened(stored), stored["intervals"]
+    for result in results:
+        values = flattened(result.values)
         prefix = "val_" if result["split"] == "val" else ""
         if result["control"]:
             prefix += "wrong_image_" if result["control"] == "wrong-image" else f"{result['control']}/{dataset}/"
-        names = [name for name in (*intervals, "cider_low", "cider_high", "n_images") if name in result]
-        metrics += [(prefix + name, result[name], 0) for name in names]
+        names = [name for name in (*result["intervals"], "cider_low", "cider_high", "n_images") if name in values]
+        metrics += [(prefix + name, values[name], 0) for name in names]
     if "generate" not in scored.facts:  # The controls belong to the run as a whole.
-        tracker.log_metrics(parent, metrics)
+        variant = registry.as_mlflow_name(step.removeprefix("score controls"))
+        tracker.log_metrics(parent, [(f"{variant}/{name}".lstrip("/"), value, 0) for name, value, _ in metrics])
         return parent
-    params = {name: results[0][name] for name in ("model", "sampler", "dataset", "seed", "captions", "signature")}
+    first = results[0]
+    params = {
+        name: first[name] for name in ("model", "model_id", "sampler", "dataset", "seed", "captions", "signature")
+    }
+    params["data_name"] = first["data"]
     tags = {"mlflow.parentRunId": parent, "vqg.scores": scored.address, "vqg.digest": scored.digest}
-    name = f"{scored.identity.name} {dataset}"
-    child = tracker.start(name, scored.created, scored.facts["settings"] | params, tags)
+    tags["vqg.data"] = first["data"]
+    child = tracker.start(f"{step.removeprefix('score ')} {dataset}", scored.created, first.settings | params, tags)
     tracker.log_metrics(child, metrics)
     for result in (result for result in results if not result["control"]):
-        tracker.log_dataset(
-            child,
-            f"{dataset}-{result['split']}",
-            result["photographs"],
-            result["split"],
-            {"images": result["n_images"]},
-        )
+        name, profile = f"{dataset}-{result['split']}", {"images": result["n_images"]}
+        tracker.log_dataset(child, name, result["photographs"], result["split"], profile)
     tracker.client.log_artifact(child, str(scored / "scores.parquet"))
+    _log_questions(tracker, child, scored, dataset)
     tracker.ledger.add({result_key(scored, dataset): child})
     tracker.end(child)
     return child
 
 
-def _log_model(tracker: "Tracker", parent: str, run: Run, trained: Artifact, found: dict[str, Artifact]) -> None:
-    from vqg.tasks.results.registry import challenge, register
+def _log_questions(tracker: "Tracker", child: str, scored: Artifact, dataset: str) -> None:
+    """All of them as Parquet, and the first few as a table that MLflow's UI shows."""
+    from vqg.storage.parquet import read_rows, write_rows
 
-    name, history = trained.identity.name.replace(" ", "-"), read_json(trained / HISTORY)
-    if (number := tracker.ledger.entries.get(f"version/{_model_key(trained)}")) is None:
-        curves = [
-            (f"{name}/{metric}", value, epoch["epoch"])
-            for epoch in history
-            for metric, value in epoch.items()
-            if metric != "epoch" and isinstance(value, int | float)
-        ]
-        tracker.log_metrics(parent, curves)
-        tracker.client.log_dict(parent, {"epochs": history}, f"training/{name}.json")
-        number = "" if trained.facts["model"] == "captioner" else register(tracker, parent, trained)
-        tracker.ledger.add({f"version/{_model_key(trained)}": number})
-    if number:
-        library = DataSettings(**run.config["data"]).library(tracker.workspace)
-        challenge(tracker, trained, number, found["merge"], found, library)
-    tracker.ledger.add({_model_key(trained): parent})
+    store = tracker.workspace.store
+    generated = store.at(scored.facts["generate"])
+    if generated is None or store.damage(generated):
+        return
+    rows = read_rows(generated / QUESTIONS, dataset=dataset)
+    with tempfile.TemporaryDirectory() as scratch:
+        write_rows(Path(scratch, QUESTIONS), GENERATED, rows)
+        tracker.client.log_artifact(child, str(Path(scratch, QUESTIONS)))
+    shown = {name: [row[name] for row in rows[:SHOWN_PHOTOGRAPHS]] for name in ("split", "image_id")}
+    shown["questions"] = ["\n".join(row["questions"][:SHOWN_QUESTIONS]) for row in rows[:SHOWN_PHOTOGRAPHS]]
+    with warnings.catch_warnings(action="ignore"):  # pandas' advice to MLflow.
+        tracker.client.log_table(child, shown, "questions.json")
+
+
+def _log_model(tracker: "Tracker", parent: str, step: str, trained: Artifact) -> None:
+    if tracker.workspace.store.damage(trained):  # The run that rebuilds it will log it.
+        return
+    history = read_json(trained / HISTORY)
+    log_curves(tracker, parent, step, history)
+    tracker.client.log_dict(parent, {"epochs": history}, f"training/{_model_name(step)}.json")
+    if trained.facts["model"] != CAPTIONER:
+        registry.registered(tracker, trained, parent)
+    tracker.ledger.add({registry.model_key(trained): parent})

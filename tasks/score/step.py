@@ -2,7 +2,7 @@
 
 import logging
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from vqg.tasks.merge.records import stable_fraction
 from vqg.tasks.merge.step import Merge
 from vqg.tasks.score.cards import write_scores
 from vqg.tasks.step import Found, Job, Settings, Step
+from vqg.tasks.train.learned import Learned
 from vqg_models.metrics.java import has_java
 from vqg_models.metrics.named import all_metrics
 from vqg_models.metrics.protocol import signature
@@ -69,7 +70,7 @@ class Scoring(Step):
     @abstractmethod
     def labels(self, job: Job, entry: Entry) -> dict[str, Any]: ...
 
-    def seen(self, job: Job) -> set[str] | None:
+    def seen(self, job: Job) -> Container[str] | None:
         return None
 
     def build(self, job: Job) -> dict[str, Any]:
@@ -131,9 +132,13 @@ class Score(Scoring):
             labels["lacking"] = lacking
         return labels
 
-    def seen(self, job: Job) -> set[str] | None:
-        system = self._system(job)
-        return training_questions(job.found["merge"], system.seen) if system.several and system.seen else None
+    def seen(self, job: Job) -> Container[str] | None:
+        system, merged = self._system(job), job.found["merge"]
+        if not (system.several and system.seen):
+            return None
+        if self.scope.inherited:
+            return Learned.from_merge(merged, unpictured="unpictured" in system.seen) | self.scope.inherited
+        return training_questions(merged, system.seen)
 
     def entries(self, job: Job, dataset: str, split: str, references: dict[str, list[str]]) -> Iterator[Entry]:
         from vqg.storage.parquet import read_rows

@@ -11,6 +11,7 @@ from vqg.tasks.features.stored import StoredPhotographs
 from vqg.tasks.merge.library import Library
 from vqg.tasks.merge.records import style_of
 from vqg.tasks.step import Found
+from vqg.tasks.train.learned import Learned
 from vqg.tasks.train.subset import learning_rows
 from vqg.tasks.vocab import word_counts
 from vqg_models.generators.training import Example
@@ -21,11 +22,20 @@ class RunData:
     """Photographs are numbered by split and then by digest. The test split is never read."""
 
     def __init__(
-        self, found: Found, library: Library, *, bound: int | None = None, human_captions: bool = True
+        self,
+        found: Found,
+        library: Library,
+        *,
+        bound: int | None = None,
+        human_captions: bool = True,
+        inherited: Learned | None = None,
     ) -> None:
         self.found, self.merged, self.human_captions = found, found["merge"], human_captions
         self.stored = StoredPhotographs.of(library, found)
         train, val = (learning_rows(self.merged, split, bound) for split in ("train", "val"))
+        if inherited:  # What the parent trained on cannot tell when to stop.
+            seen = inherited.among(self.merged)
+            val = [row for row in val if row["sha256"] not in seen] or val
         self.rows = [*_once_each(train), *_once_each(val)]
         self.training_count = len(_once_each(train))
         self.number = {row["sha256"]: number for number, row in enumerate(self.rows)}

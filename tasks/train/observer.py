@@ -4,7 +4,9 @@ import logging
 import time
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 
+from vqg.storage.files import read_json, write_json
 from vqg.tasks.merge.records import stable_fraction
 from vqg.tasks.train.data import RunData
 from vqg_models.generators.generator import Generator, Proposer, Request
@@ -23,10 +25,10 @@ TRACKED_METRICS = (*_ACCURACY, *(f"oracle_{name}" for name in _ACCURACY), "stren
 
 class Observer:
     def __init__(
-        self, name: str, generator: Generator, data: RunData, tracked: Sequence[str], *, with_meteor: bool
+        self, name: str, generator: Generator, data: RunData, tracked: Sequence[str], epochs: Path, *, with_meteor: bool
     ) -> None:
         self.name, self.generator, self.data = name, generator, data
-        self.tracked, self.with_meteor = tracked, with_meteor
+        self.tracked, self.epochs, self.with_meteor = tracked, epochs, with_meteor
         self.started = time.monotonic()
 
     @cached_property
@@ -53,6 +55,8 @@ class Observer:
         epoch["samples"] = [text for written in shown for text in written.texts]
         if self.tracked and epoch["epoch"] % 2:
             epoch["samplers"] = self._track(model)
+        earlier = read_json(self.epochs) if self.epochs.exists() else []
+        write_json(self.epochs, [*(one for one in earlier if one["epoch"] < epoch["epoch"]), epoch])
         latent = f", KL {epoch['kl']:.3f}, {epoch['active_units']} active units" if "kl" in epoch else ""
         log.info(
             "%s, epoch %d: loss %.3f, validation %.3f%s, %.0f s. %s",

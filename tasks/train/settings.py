@@ -27,6 +27,6 @@ class TrainSettings(_GeneratorSettings):
     """A setting left null keeps each model's own value. Each model takes only those that it has."""
 
     init_from: str | None = None
-    """Fine-tune this model: a name in the workspace, or a model folder. Its backbone is used."""
+    """Fine-tune this model: anything that `--model` takes, such as a name, an id or a folder. Its backbone is used."""
     track_samplers: bool = False
     """Score the model's samplers on 50 validation photographs every second epoch, for the report."""

@@ -2,24 +2,24 @@
 
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from vqg.storage.digests import digest_value
 from vqg.storage.files import write_json
 from vqg.storage.workspace import Workspace
 from vqg.tasks.features.stored import by_encoder
 from vqg.tasks.merge.sources import DataSettings
 from vqg.tasks.step import Device, Found, Job, Step
+from vqg.tasks.train.learned import MODEL, RECORDS, Learned, folder_digest
 from vqg_models.generators.generator import Generator
 from vqg_models.generators.training import Fitted, Training
 from vqg_models.model_card import write_card
 from vqg_models.photograph import encoder_folder
 from vqg_models.vision.spec import copy_spec
 
-MODEL = "model"
 HISTORY = "history.json"
+EPOCHS = "epochs.json"  # In the work folder, for whoever follows the training.
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Conditions:
     generated_captions: bool = False  # Whether a model that reads captions is kept from people's.
     tracked: tuple[str, ...] = ()
     with_meteor: bool = False
+    inherited: Learned | None = None  # What the parent trained on, if that is known.
+    weights: Mapping[str, str] = field(default_factory=dict)  # The names of the user's backbone files, by encoder.
 
 
 class Train(Step):
@@ -58,12 +60,14 @@ class Train(Step):
         name = f"{model} seed {conditions.seed}" if conditions.seed else model
         super().__init__(name, settings, **inputs, **parts)
         self.model, self.generator, self.conditions, self.parts = model, generator, conditions, list(parts)
+        self.files = (conditions.parent,)
 
     def inputs(self, workspace: Workspace, found: Found) -> dict[str, str]:
         inputs = by_encoder(found)
         if parent := self.conditions.parent:
-            files = sorted(path for path in parent.rglob("*") if path.is_file() and not path.name.startswith("."))
-            inputs["train.init_from"] = digest_value(workspace.digests.of(files))
+            inputs["train.init_from"] = folder_digest(workspace, parent)
+            if self.conditions.inherited:
+                inputs["what its parent trained on"] = self.conditions.inherited.digest
         return inputs
 
     def build(self, job: Job) -> dict[str, Any]:
@@ -78,18 +82,29 @@ class Train(Step):
         generator, conditions, folder = self.generator, self.conditions, job.out / MODEL
         hides_captions = generator.needs.captions and conditions.generated_captions
         library = conditions.data.library(job.workspace)
-        data = RunData(job.found, library, bound=generator.needs.learns_from, human_captions=not hides_captions)
+        data = RunData(
+            job.found,
+            library,
+            bound=generator.needs.learns_from,
+            human_captions=not hides_captions,
+            inherited=conditions.inherited,
+        )
         folder.mkdir()
         for part in self.parts:
-            shutil.copytree(job.found[part] / MODEL, folder / part)
+            shutil.copytree(job.found[part] / MODEL, folder / part, ignore=shutil.ignore_patterns(*RECORDS))
         for encoder in generator.needs.encoders:
             copy_spec(job.found[encoder].path, encoder_folder(folder, encoder))
-        observer = Observer(self.model, generator, data, conditions.tracked, with_meteor=conditions.with_meteor)
+        observer = Observer(
+            self.model, generator, data, conditions.tracked, job.work / EPOCHS, with_meteor=conditions.with_meteor
+        )
         device = choose_device(conditions.device).type
         training = Training(data, folder, job.work, conditions.seed, device, conditions.parent, observer)
         fitted = generator.fit(training) or Fitted()
         write_card(folder, self.model, generator, conditions.seed, **{"styles": data.styles} | fitted.card)
         write_json(job.out / HISTORY, fitted.history)
+        if conditions.inherited:  # The parent may be gone by the time that this is asked.
+            own = Learned.from_merge(data.merged, unpictured=generator.needs.unpictured)
+            (own | conditions.inherited).save(folder)
         encoders = [job.found[encoder].facts for encoder in generator.needs.encoders]
         return fitted.facts | {
             "model": self.model,
@@ -97,4 +112,7 @@ class Train(Step):
             "features": ", ".join("{backbone} {layer} {precision}".format(**facts) for facts in encoders),
             "synthetic": data.merged.facts["synthetic"],
             "fine_tuned": conditions.parent is not None,
+            "parent": conditions.parent.name if conditions.parent else None,
+            "weights": dict(conditions.weights),
+            "unpictured": generator.needs.unpictured,
         }

@@ -177,7 +177,7 @@ def champion(workspace):
     )
 
 
-def test_the_champion_moves_only_for_a_model_no_worse_and_survives_a_move_and_gc(workspace, data, tmp_path):
+def test_the_champion_moves_only_for_a_better_model_and_survives_a_move_and_gc(workspace, data, tmp_path):
     run_here(workspace, data, "train.epochs=20", "train.learning_rate=0.01", "train.max_steps=1")
     assert track(workspace)
     workspace = Workspace(workspace.root.rename(tmp_path / "moved"))

@@ -39,6 +39,9 @@ def test_the_output_says_synthetic_and_ends_with_samples_a_table_and_the_next_co
         "### vqa test",
         "(constant)",
         "Too few photographs to score: vqg-bing",
+        "the best system is",
+        "the constant question",
+        "The champion of scenes is",
         "synthetic",
         "vqg run best",
     ]
@@ -107,9 +110,13 @@ def test_models_use_the_image_and_share_their_photographs(trained):
         assert cider[None] > 1.5 * cider["wrong-image"]
 
 
-@pytest.mark.parametrize("command", [["--help"], ["compare"], ["status", "demo"], ["run", "demo"]])
+@pytest.mark.parametrize(
+    "command", [["--help"], ["compare"], ["models"], ["status"], ["status", "demo"], ["run", "demo"]]
+)
 def test_quick_commands_import_nothing_heavy(trained, scenes, command):
-    arguments = command + [*TINY, *EVERY_KIND, "--data", str(scenes)] * (len(command) > 1) + ["-w", str(trained.root)]
+    arguments = [*command, "-w", str(trained.root)]
+    if "demo" in command:
+        arguments += [*TINY, *EVERY_KIND, "--data", str(scenes)]
     result = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "vqg", *arguments], capture_output=True, text=True, check=True
     )

@@ -1,10 +1,41 @@
+import re
 import signal
 
 import httpx
 import psutil
-from driving import TINY, VQG, all_ended, started, wait_until
+import pytest
+from driving import TINY, VQG, all_ended, cli, started, wait_until
+from huggingface_hub.constants import HF_HOME
 
 from vqg.flows.servers import free_port
+
+
+def outside_system(folder):
+    """Settings for a run that needs no features or training."""
+    (folder / "theirs.csv").write_text("image_id,question\n" + "".join(f"{number},Why?\n" for number in range(200)))
+    return [*TINY, "models=[]", f"systems.theirs={folder / 'theirs.csv'}"]
+
+
+def check_that_a_plain_deployment_keeps_its_workspace(api, nightly, scenes, tmp_path):
+    """`prefect deploy --all` gives no workspace."""
+    httpx.post(f"{api}/deployments/{nightly['id']}/pause_deployment").raise_for_status()
+    stage = httpx.get(f"{api}/deployments/name/vqg-stage/stage").json()
+    parameters = {"stage": "merge", "workspace": None, "data": str(scenes), "overrides": outside_system(tmp_path)}
+    httpx.post(f"{api}/deployments/{stage['id']}/create_flow_run", json={"parameters": parameters}).raise_for_status()
+    wait_until(lambda: list(tmp_path.glob("home/vqg-workspace/store/merge/*/manifest.json")), every=1)
+
+
+def check_that_a_profile_is_followed(api, workspace, scenes, tmp_path):
+    (tmp_path / "prefect").mkdir()
+    (tmp_path / "prefect/profiles.toml").write_text(f'active = "team"\n[profiles.team]\nPREFECT_API_URL = "{api}"\n')
+    command = ["run", "demo", "name=by-profile", *outside_system(tmp_path), "--data", scenes, "--until", "generate"]
+    cli(*command, "-w", workspace.root, PREFECT_HOME=str(tmp_path / "prefect"), PREFECT_PROFILES_PATH="")
+    assert httpx.post(f"{api}/flow_runs/count", json={"flow_runs": {"name": {"any_": ["by-profile"]}}}).json() == 1
+
+
+@pytest.mark.parametrize(("cron", "message"), [("0 0 2 * * *", "sixth as seconds"), ("0 25 * * *", "not valid")])
+def test_a_bad_cron_line_is_refused_before_anything_starts(tmp_path, cron, message):
+    assert message in cli("schedule", "demo", "--cron", cron, "-w", tmp_path, code=1).stderr
 
 
 def test_a_schedule_fires_on_a_real_server_and_everything_stops_with_it(workspace, scenes, tmp_path):
@@ -31,9 +62,11 @@ def test_a_schedule_fires_on_a_real_server_and_everything_stops_with_it(workspac
     def listed(what, **filters):
         return httpx.post(f"{api}/{what}/filter", json=filters, timeout=60).json()
 
-    with started(command, log, PREFECT_WORKER_QUERY_SECONDS="2", PREFECT_WORKER_PREFETCH_SECONDS="60") as process:
+    worker = {"PREFECT_WORKER_QUERY_SECONDS": "2", "PREFECT_WORKER_PREFETCH_SECONDS": "60"}
+    with started(command, log, HOME=str(tmp_path / "home"), HF_HOME=HF_HOME, **worker) as process:
         wait_until(lambda: "Deployed" in log.read_text() or process.poll() is not None)
         assert process.poll() is None, log.read_text()
+        assert len(re.findall(r"\d\d:\d\d UTC", log.read_text())) == 3
         deployments = {deployment["name"]: deployment for deployment in listed("deployments")}
         assert deployments.keys() == {"nightly", "stage", "samplers"}
         for deployment in deployments.values():
@@ -57,6 +90,8 @@ def test_a_schedule_fires_on_a_real_server_and_everything_stops_with_it(workspac
             1,
         )
         assert "| train vae | built |" in listed("artifacts", flow_runs=this)[0]["data"]
+        check_that_a_plain_deployment_keeps_its_workspace(api, deployments["nightly"], scenes, tmp_path)
+        check_that_a_profile_is_followed(api, workspace, scenes, tmp_path)
         family = psutil.Process(process.pid).children(recursive=True)
         assert {
             one.laddr.ip

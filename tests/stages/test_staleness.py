@@ -127,3 +127,21 @@ def test_a_failed_rebuild_leaves_the_old_result(workspace, scenes, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         run_here(workspace, scenes, force=("vocab",))
     assert contents(workspace) == before
+
+
+def test_a_workspace_from_a_cpu_is_calibrated_again_for_a_gpu(workspace, scenes, monkeypatch):
+    monkeypatch.setattr("vqg.tasks.features.calibration.has_gpu", lambda: False)
+    run_here(workspace, scenes, until="features")
+    monkeypatch.setattr("vqg.tasks.features.calibration.has_gpu", lambda: True)
+    assert "calibration: setting device changed from auto to cuda" in states(workspace, scenes)["features"][1]
+    monkeypatch.setattr("vqg.tasks.features.calibration.has_gpu", lambda: False)
+    assert states(workspace, scenes)["features"] == FRESH
+
+
+def test_fine_tuning_an_int8_model_says_why_the_gpu_is_idle(small, scenes, tmp_path, monkeypatch, caplog):
+    if small.store.all("features")[0].facts["precision"] != "int8":
+        pytest.skip("this machine did not choose int8")
+    monkeypatch.setattr("vqg.tasks.features.step.has_gpu", lambda: True)
+    parent = small.store.all("train")[0] / "model"
+    run_here(Workspace(tmp_path), scenes, f"train.init_from={parent}", "data.max_images=40", until="features")
+    assert "extracted on the CPU: they must match those of train.init_from" in caplog.text

@@ -11,15 +11,17 @@ from typing import Annotated
 
 import typer
 
-from vqg.cli import asking, exports, pipeline, results, services
+from vqg.cli import asking, exports, listings, pipeline, results, services
 from vqg.cli.options import Verbose, WorkspacePath
+from vqg.flows.environment import quieten
 from vqg.flows.process import tune_process
 from vqg.storage.errors import StorageError
 from vqg_models.errors import VqgError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
-    *(pipeline.run, pipeline.status, results.compare, asking.ask, results.score, results.report),
+    *(pipeline.run, pipeline.status, listings.runs, listings.models),
+    *(results.compare, asking.ask, results.score, results.report),
     *(exports.export, exports.export_split, exports.export_questions),
     *(services.ui, services.schedule, pipeline.gc),
 ):
@@ -80,6 +82,7 @@ def main() -> None:
         logger.propagate = False
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     tune_process()
+    quieten()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="vqg")

@@ -1,13 +1,12 @@
 """`export`, `export-split` and `export-questions`."""
 
-import shutil
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from vqg.cli.options import ModelName, Verbose, WorkspacePath
-from vqg.storage.workspace import Workspace
+from vqg.cli.options import ModelName, Verbose, WorkspacePath, open_workspace
 from vqg_models.errors import VqgError, unknown
 
 Dataset = Annotated[str | None, typer.Option(help="Needed only where there are several.")]
@@ -21,11 +20,17 @@ def export(
     verbose: Verbose = False,
 ) -> None:
     """Copy a model out of the workspace, as a folder that works on any machine."""
-    from vqg.tasks.results.catalogue import find_model
+    from vqg.tasks.results.choosing import find_model
+    from vqg.tasks.results.provenance import export_model
+    from vqg_models.model_card import read_card
 
     if folder.exists():
         raise VqgError(f"{folder} already exists. Name a new folder.")
-    print(shutil.copytree(find_model(Workspace(workspace), model), folder))
+    place = open_workspace(workspace)
+    chosen = find_model(place, model)
+    print(f"Model: {read_card(chosen)['name']} ({chosen})", file=sys.stderr)
+    export_model(place, chosen, folder)
+    print(folder)
 
 
 def _only(kind: str, given: str | None, known: list[str]) -> str:
@@ -52,9 +57,9 @@ def export_split(
 
     if folder.exists():
         raise VqgError(f"{folder} already exists. Name a new folder.")
-    place = Workspace(workspace).require()
-    run = next((run for run in all_runs(place) if "merge" in run.artifacts), None)
-    merged = place.store.at(run.artifacts["merge"]) if run else None
+    place = open_workspace(workspace).require()
+    run = next((run for run in all_runs(place) if run.addresses("merge")), None)
+    merged = place.store.at(run.addresses("merge")[0]) if run else None
     if run is None or merged is None:
         raise VqgError(f"{place.root} has no merged data. Make it with `vqg run PRESET --until merge`.")
     sizes = [size for size in merged.facts["splits"] if size["images"]]
@@ -68,7 +73,7 @@ def export_split(
 
 def export_questions(
     file: Annotated[Path, typer.Argument(metavar="FILE.csv|parquet")],
-    model: Annotated[str | None, typer.Option(help="Needed only where there are several.")] = None,
+    model: Annotated[str | None, typer.Option(help="A name or id. Needed only where there are several.")] = None,
     sampler: Annotated[str | None, typer.Option(help="Needed only where the model has several.")] = None,
     seed: Annotated[int | None, typer.Option(help="Needed only where the model has several.")] = None,
     dataset: Dataset = None,
@@ -85,21 +90,25 @@ def export_questions(
     from vqg.tasks.results.tables import variants
 
     check_table_name(file)
-    place = Workspace(workspace).require()
+    place = open_workspace(workspace).require()
     matches = [one for one in all_results(place) if not one["control"]]
     if not matches:
         raise VqgError(f"There are no results in {place.root} yet. Make some with `vqg run`.")
+    if by_model_id := [one for one in matches if model and one["model_id"] == model]:
+        matches, model = by_model_id, None
     wanted = {"model": model, "sampler": sampler, "seed": seed, "split": split, "dataset": dataset}
     for kind, given in wanted.items():
         value = _only(kind, None if given is None else str(given), [str(one[kind]) for one in matches])
         matches = [one for one in matches if str(one[kind]) == value]
-    by_id = {one.scored.path.name[:8]: one for one in matches}
+    by_id = {one.id: one for one in matches}
+    labels = dict(zip(by_id, variants(list(by_id.values())), strict=True))
     if result is None and len(by_id) > 1:
-        lines = [f"  {name}  {variant}" for name, variant in zip(by_id, variants(list(by_id.values())), strict=True)]
+        lines = [f"  {name}  {one['data']}  {labels[name]}".rstrip() for name, one in by_id.items()]
         raise VqgError("\n".join(["Several results match. Say which with --result, from the newest down:", *lines]))
     chosen = by_id[_only("result", result, list(by_id))]
     generated = place.store.at(chosen.scored.facts["generate"])
     if generated is None or place.store.damage(generated):
         raise VqgError("That result's questions are gone or damaged. Run its preset again to rebuild them.")
-    write_table(file, GENERATED, question_rows(generated, chosen["dataset"], chosen["split"]))
+    origin = {"data": chosen["data"], "model_id": chosen["model_id"], "settings": labels[chosen.id]}
+    write_table(file, GENERATED, (row | origin for row in question_rows(generated, chosen["dataset"], chosen["split"])))
     print(file)

@@ -2,10 +2,15 @@
 
 import json
 import logging
+import sqlite3
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from vqg.storage.mlflow_database import follow_move
+from vqg.storage.workspace import Workspace
 
 
 def _be_verbose(asked: bool) -> None:
@@ -35,8 +40,20 @@ Data = Annotated[
 ]
 Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler's address, or `local`.")]
 ModelName = Annotated[
-    str | None, typer.Option(help="A model's name or folder. Default: the best on validation data, or else starter.")
+    str | None,
+    typer.Option(
+        help="A name, id or data from `vqg models`, a run's id, a models:/ address or a folder. "
+        "Default: the champion of the latest run's data, or else starter."
+    ),
 ]
+
+
+def open_workspace(path: Path | None) -> Workspace:
+    """If it has moved, MLflow's paths are mended, so that its registered models load."""
+    workspace = Workspace(path)
+    with suppress(sqlite3.Error):  # A damaged database is no reason to stop. The next run reports it.
+        follow_move(workspace)
+    return workspace
 
 
 def print_json(value: Any) -> None:

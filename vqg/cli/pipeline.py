@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vqg.cli.options import Dask, Data, Json, Overrides, Source, Verbose, WorkspacePath, print_json
+from vqg.cli.options import Dask, Data, Json, Overrides, Source, Verbose, WorkspacePath, open_workspace, print_json
+from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
+from vqg_models.errors import VqgError
 
 if TYPE_CHECKING:
     from vqg.flows.execution import Execution
@@ -23,6 +25,9 @@ def run(
     force: Annotated[
         list[str] | None, typer.Option(metavar="STAGE", help="Run this stage although it is fresh.")
     ] = None,
+    sweep: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=A,B,C", help="Run each of these values. May be repeated.")
+    ] = None,
     dask: Dask = None,
     workspace: WorkspacePath = None,
     verbose: Verbose = False,
@@ -31,9 +36,11 @@ def run(
     from vqg.flows.config import load_config
     from vqg.flows.execution import Execution
     from vqg.flows.survey import Selection
+    from vqg.flows.sweep import load_sweep
 
-    config = load_config(source, overrides or (), data)
-    execution = Execution(config, Workspace(workspace), Selection(until, only, tuple(force or ())), dask)
+    variants = load_sweep(source, overrides or (), data, sweep) if sweep else {}
+    config = next(iter(variants.values()), None) or load_config(source, overrides or (), data)
+    execution = Execution(config, open_workspace(workspace), Selection(until, only, tuple(force or ())), dask, variants)
     execution.workspace.create()
     if config.data.scenes and not config.data.path:
         print("This run's data is synthetic: drawn scenes, with questions from templates.", file=sys.stderr)
@@ -43,10 +50,11 @@ def run(
 
 def _summarise(execution: "Execution") -> None:
     from vqg.tasks.generate.system import sample_questions
-    from vqg.tasks.report.step import publish
+    from vqg.tasks.report.step import REPORT, publish
     from vqg.tasks.results.catalogue import results_in
     from vqg.tasks.results.formats import markdown
     from vqg.tasks.results.tables import tables, too_few
+    from vqg.tasks.results.verdict import verdict
     from vqg_models.metrics.named import plug_in_metrics
 
     made = {
@@ -62,7 +70,11 @@ def _summarise(execution: "Execution") -> None:
         shown = [result for result in results if result["split"] == split]
         parts += [markdown(tables(shown, [*SUMMARY_METRICS, *plug_in_metrics()]))]
     parts += too_few(made["score"])
-    parts += [f"Report: {publish(report, execution.workspace)}" for report in made["report"]]
+    parts += [f"Report: {publish(report, execution.workspace)}" for report in made["report"][:1]]
+    parts += [f"Report on other data: {report / REPORT}" for report in made["report"][1:]]
+    if made["score"]:
+        parts.append("\n".join(verdict(results)))
+    parts += _champions(execution.workspace, made["merge"])
     if synthetic:
         parts += [
             "These scores are on synthetic drawings, and say nothing about real photographs. For real data:\n"
@@ -73,45 +85,104 @@ def _summarise(execution: "Execution") -> None:
         print("\n\n".join(parts))
 
 
+def _champions(workspace: Workspace, merges: list[Artifact]) -> list[str]:
+    from vqg.tasks.results.adoption import all_bodies
+    from vqg.tasks.results.choosing import champion_of, short_id
+
+    bodies, lines = all_bodies(workspace), []
+    for body in (body for body in bodies if any(merged.digest in body.versions for merged in merges)):
+        if body.champion and (trained := workspace.store.at(body.champion)):
+            command = "vqg ask" if body.champion == champion_of(bodies, None) else f"vqg ask --model {body.name}"
+            name = f"{trained.facts['model']} {short_id(trained.address)}"
+            lines.append(f"The champion of {body.name} is {name}, which `{command}` uses.")
+    return lines
+
+
 def status(
-    source: Source,
+    source: Annotated[
+        str | None, typer.Argument(metavar="[PRESET|FILE.yaml]", help="Default: the latest run's settings.")
+    ] = None,
     overrides: Overrides = None,
     data: Data = None,
     json: Json = False,
     workspace: WorkspacePath = None,
     verbose: Verbose = False,
 ) -> None:
-    """Show what a run would do, and which setting or input changed."""
+    """Show what a run would do, and which setting or input changed. Alone, describe the latest run."""
     from vqg.flows import survey
     from vqg.flows.config import load_config
     from vqg.flows.plan import plan
 
-    place = Workspace(workspace)
+    place = open_workspace(workspace)
+    if source is None:
+        if data is not None:
+            raise VqgError("--data needs a preset, as in `vqg status best --data PATH`.")
+        return _latest_status(place, json=json)
     rows = survey.status(plan(load_config(source, overrides or (), data), place), place)
     if json:
-        print_json(rows)
-    else:
-        print("\n".join("{stage:<10} {state:<8} {reason}".format(**row) for row in rows))
+        return print_json(rows)
+    _print_stages(rows)
+
+
+def _print_stages(rows: list[dict[str, str]]) -> None:
+    for row in rows:
+        print("{stage:<10} {state:<8} {reason}".format(**row))
+
+
+def _latest_status(workspace: Workspace, *, json: bool) -> None:
+    from vqg.flows import survey
+    from vqg.flows.config import Config
+    from vqg.flows.plan import plan
+    from vqg.flows.sweep import plan_sweep
+    from vqg.storage.runs import all_runs
+    from vqg.tasks.results.listing import list_runs
+
+    runs = all_runs(workspace)
+    if not runs:
+        raise VqgError(f"There is no run in {workspace.root} yet. `vqg status demo` shows what a preset would do.")
+    latest = runs[0]
+    (described,) = list_runs(workspace, [latest])
+    try:
+        variants = {label: Config.restored(values) for label, values in latest.sweep.items()}
+        steps = plan_sweep(variants, workspace) if variants else plan(Config.restored(latest.config), workspace)
+        rows, problem = survey.status(steps, workspace), None
+    except VqgError as error:  # As when its data has moved.
+        rows, problem = [], str(error)
+    if json:
+        return print_json(described | {"stages": rows, "problem": problem})
+    print("Run {id} ({name}), started {started}: {status}.".format(**described))
+    if latest.error:
+        print(f"Its error: {latest.error}")
+    if described["data"]:
+        print(f"Its data is {described['data']}, and its settings are in {latest.folder(workspace) / 'config.yaml'}.")
+    merges = filter(None, map(workspace.store.at, latest.addresses("merge")))
+    for line in _champions(workspace, list(merges)):
+        print(line)
+    print(f"\nIt cannot be repeated now: {problem}" if problem else "\nIf it were repeated now:")
+    _print_stages(rows)
 
 
 def gc(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Remove it. Without this, nothing is removed.")] = False,
-    keep: Annotated[int, typer.Option(min=1, help="How many of the latest whole runs of each name to keep.")] = 1,
+    keep: Annotated[
+        int, typer.Option(min=1, help="How many of the latest whole runs of each name and data to keep.")
+    ] = 1,
     workspace: WorkspacePath = None,
     verbose: Verbose = False,
 ) -> None:
-    """Show, or remove, the artifacts that no recent run refers to."""
+    """Show, or remove, the artifacts that no recent run refers to. Models and scores always stay."""
     from vqg.storage.files import locked
     from vqg.storage.garbage import find_garbage, remove
     from vqg.storage.runs import all_runs
+    from vqg.tasks.results.adoption import all_bodies
 
-    place = Workspace(workspace).require()
+    place = open_workspace(workspace).require()
     with locked(place.locks / "gc", "collecting garbage"):
         if live := [run.id for run in all_runs(place) if run.is_live(place)]:
             print(f"Run {live[0]} is live, and may reuse any artifact. Nothing is removed until it ends.")
             return
         total = 0
-        for garbage in list(find_garbage(place, keep)):
+        for garbage in list(find_garbage(place, keep, all_bodies(place))):
             total += (size := garbage.size)
             print(f"{size / 1e6:10.1f} MB  {garbage.what}")
             if yes:

@@ -8,8 +8,7 @@ from typing import Annotated
 import typer
 
 from vqg import api
-from vqg.cli.options import Json, Verbose, WorkspacePath, print_json
-from vqg.storage.workspace import Workspace
+from vqg.cli.options import Json, Verbose, WorkspacePath, open_workspace, print_json
 from vqg_models.errors import VqgError
 
 Filter = Annotated[list[str] | None, typer.Option(help="Keep only these. May be repeated.")]
@@ -24,12 +23,13 @@ class Format(StrEnum):
 def compare(
     model: Filter = None,
     sampler: Filter = None,
+    data: Filter = None,
     dataset: Filter = None,
     split: Filter = None,
     sort: Annotated[str | None, typer.Option(metavar="METRIC", help="Highest first. Default: newest first.")] = None,
     metrics: Annotated[str | None, typer.Option(help="The columns, as in cider,meteor,coverage.")] = None,
     against: Annotated[
-        str | None, typer.Option(metavar="MODEL[:SAMPLER]", help="Add paired differences from it.")
+        str | None, typer.Option(metavar="MODEL[:SAMPLER]", help="Add paired differences from this name or id.")
     ] = None,
     format: Annotated[Format, typer.Option(help="How to print the tables.")] = Format.markdown,
     json: Json = False,
@@ -37,22 +37,22 @@ def compare(
     verbose: Verbose = False,
 ) -> None:
     """Tabulate the workspace's results: model x sampler x dataset, with controls and 95% intervals."""
-    from vqg.tasks.results import comparison, formats
+    from vqg.tasks.results import comparison, formats, rivals
     from vqg.tasks.results.catalogue import all_results
     from vqg.tasks.results.tables import tables, too_few
     from vqg_models.metrics.named import metric_named
 
-    place = Workspace(workspace)
+    place = open_workspace(workspace)
     everything = all_results(place)
     if not everything:
         print(f"There are no results in {place.root} yet. Make some with `vqg run`.", file=sys.stderr)
         return print_json([]) if json else None
-    results = comparison.select(everything, model=model, sampler=sampler, dataset=dataset, split=split)
+    results = comparison.select(everything, model=model, sampler=sampler, data=data, dataset=dataset, split=split)
     if sort:
         metric_named(sort)
         results.sort(key=lambda result: -result.values.get(sort, -1))
     if against:
-        results = comparison.against(results, everything, against)
+        results = rivals.against(results, everything, against)
     columns = metrics.split(",") if metrics else None
     if json:
         print_json([result.values | {"settings": result.settings} for result in results])
@@ -112,16 +112,16 @@ def report(
     from vqg.tasks.report.page import render_report
     from vqg.tasks.report.step import REPORT
 
-    place = Workspace(workspace).require()
+    place = open_workspace(workspace).require()
     runs = (run for run in all_runs(place) if name in (None, run.name, run.id) and run.status == "finished")
-    if not (run := next((run for run in runs if "score controls" in run.artifacts), None)):
+    if not (run := next((run for run in runs if run.addresses("score")), None)):
         raise VqgError(
             f"No finished run{f' named {name}' if name else ''} in {place.root} has scores. Run `vqg run` first."
         )
     artifacts = []
     for step, address in run.artifacts.items():
         artifact = place.store.at(address)
-        if not step.startswith("report"):
+        if not step.startswith("report") and (not run.reported or step in run.reported):
             if artifact is None or place.store.damage(artifact):
                 raise VqgError(
                     f"The result of {step} is gone or damaged. "

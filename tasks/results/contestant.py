@@ -1,0 +1,133 @@
+"""A model's one question for each photograph, as `ask -n 1` writes it. None is written twice."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from vqg.storage.digests import digest_value
+from vqg.storage.memo import Memo
+from vqg.storage.store import Artifact
+from vqg.tasks.features.stored import FILE, StoredPhotographs
+from vqg.tasks.generate.step import writing_settings
+from vqg.tasks.generate.system import QUESTIONS
+from vqg.tasks.merge.library import Library
+from vqg.tasks.merge.records import style_of
+from vqg.tasks.progress import progress
+from vqg.tasks.results.adoption import version_of
+from vqg.tasks.step import Device
+from vqg.tasks.train.learned import MODEL
+from vqg_models.generators.generator import Request
+from vqg_models.model_card import generator_of, read_card
+from vqg_models.photograph import FEATURES, encoder_folder
+from vqg_models.samplers import parse_sampler
+from vqg_models.streams import chunks
+from vqg_models.vision.spec import EncoderSpec
+
+Row = dict[str, Any]  # Of images.parquet.
+AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class Arena:
+    """The run in which a challenge takes place."""
+
+    merged: Artifact
+    features: Sequence[Artifact]
+    library: Library
+    device: Device
+    min_images: int
+
+
+class Contestant:
+    def __init__(self, trained: Artifact, arena: Arena) -> None:
+        self.trained, self.arena, self.folder = trained, arena, trained / MODEL
+        self.workspace = arena.library.workspace
+        self.generator = generator_of(read_card(self.folder))
+        own = parse_sampler(self.generator.samplers[0])
+        self.sampler = own if own.count == 1 else parse_sampler("diverse-1")
+        self.settings = json.loads(json.dumps(writing_settings(self.generator, self.sampler, judged=True)))
+        self.memo = Memo(self.workspace.cache / "challenges.sqlite")
+        self.prefix = digest_value([trained.digest, self.sampler.name, self.settings])[:20]
+
+    @property
+    def is_slow(self) -> bool:
+        return self.generator.needs.base is not None or "embeddings" in self.generator.needs.features
+
+    def key(self, row: Row) -> str:
+        return f"{self.prefix}:{style_of(row['dataset'])}:{row['sha256']}"
+
+    def known(self, rows: Sequence[Row]) -> dict[str, list[str]]:
+        """By key, the questions that a run or an earlier challenge wrote."""
+        remembered = self.memo.get(map(self.key, rows))
+        return {key: json.loads(texts) for key, texts in remembered.items()} | self._generated
+
+    def questions(self, rows: Sequence[Row]) -> list[list[str]]:
+        known = self.known(rows)
+        if missing := [row for row in rows if self.key(row) not in known]:
+            self._write(missing)
+            known = self.known(rows)
+        return [known[self.key(row)] for row in rows]
+
+    @cached_property
+    def _generated(self) -> dict[str, list[str]]:
+        from vqg.storage.parquet import read_rows
+
+        store = self.workspace.store
+        merged = store.with_digest("merge", version_of(self.trained))
+        if merged is None:
+            return {}
+        photographs = read_rows(merged / "images.parquet", ["image_id", "sha256"])
+        digests = {row["image_id"]: {"sha256": row["sha256"]} for row in photographs}
+        return {
+            self.key(row | digests[row["image_id"]]): row["questions"]
+            for generated in store.all("generate")
+            if self._is_own(generated) and not store.damage(generated)
+            for row in read_rows(generated / QUESTIONS, split="val")
+            if row["captions"] != "human"  # A new photograph has none.
+        }
+
+    def _is_own(self, generated: Artifact) -> bool:
+        identity = generated.identity
+        return (
+            identity.inputs.get("train") == self.trained.digest
+            and version_of(generated) == version_of(self.trained)
+            and generated.facts.get("system", {}).get("sampler") == self.sampler.name
+            and self.settings.items() <= identity.settings.items()
+        )
+
+    def _write(self, rows: list[Row]) -> None:
+        from vqg_models.questioner import Questioner
+
+        questioner = Questioner(self.folder, self.workspace.cache / "graphs", self.arena.device)
+        stored, featured = self._stored_features(rows)
+        groups: dict[tuple[str, bool], list[Row]] = {}
+        for row in rows:
+            groups.setdefault((style_of(row["dataset"]), row["sha256"] in featured), []).append(row)
+        with progress(f"Judging {self.trained.identity.name}", len(rows)) as advance:
+            for (style, has_features), group in groups.items():
+                request = Request(self.sampler, style, questioner.model.seed)
+                for chunk in chunks(group, AT_ONCE):
+                    if has_features:
+                        written = [one.texts for one in questioner.model.write(stored.photographs(chunk), request)]
+                    else:
+                        files = (self.arena.library.source(row["location"], row["sha256"]) for row in chunk)
+                        written = [answer.get("questions", []) for answer in questioner.stream(files, request)]
+                    self.memo.put({self.key(row): json.dumps(one) for row, one in zip(chunk, written, strict=True)})
+                    advance(len(chunk))
+
+    def _stored_features(self, rows: list[Row]) -> tuple[StoredPhotographs, set[str]]:
+        """The run's features, and the photographs for which they are all that this model takes."""
+        from vqg.storage.feature_files import FeatureFile
+
+        files, featured = {}, {row["sha256"] for row in rows}
+        for encoder, array in (FEATURES[name] for name in self.generator.needs.features):
+            spec = EncoderSpec.load(encoder_folder(self.folder, encoder))
+            alike = [one / FILE for one in self.arena.features if EncoderSpec.load(one.path) == spec]
+            file = FeatureFile(alike[0]) if alike else None
+            if file is None or array not in file.shapes:
+                return StoredPhotographs(self.arena.library, {}), set()
+            files[encoder] = alike[0]
+            featured.intersection_update(file.row)
+        return StoredPhotographs(self.arena.library, files), featured

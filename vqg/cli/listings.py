@@ -1,0 +1,70 @@
+"""`runs` and `models`."""
+
+import sys
+from typing import Any
+
+from vqg.cli.options import Json, Verbose, WorkspacePath, open_workspace, print_json
+
+
+def _print_table(header: list[str], rows: list[list[Any]]) -> None:
+    from tabulate import tabulate
+
+    print(tabulate(rows, header, disable_numparse=True))
+
+
+def _validation_cider(scores: list[dict[str, Any]]) -> str:
+    """Each dataset's, with the sampler that does best there."""
+    best = {one["dataset"]: one["cider"] for one in sorted(scores, key=lambda one: one["cider"])}
+    return ", ".join(f"{dataset} {cider:.1f}" for dataset, cider in sorted(best.items()))
+
+
+def _standing(model: dict[str, Any]) -> str:
+    if model["default"]:
+        return "champion, default"
+    if model["champion"]:
+        return "champion"
+    return f"champion {model['model']}" if model["champion_of_its_name"] else ""
+
+
+def models(json: Json = False, workspace: WorkspacePath = None, verbose: Verbose = False) -> None:
+    """List the trained models, newest first, with their data, settings, validation scores and champions."""
+    from vqg.tasks.results.listing import list_models
+    from vqg.tasks.results.tables import differing
+
+    place = open_workspace(workspace)
+    listed = list_models(place)
+    if json:
+        return print_json(listed)
+    if not listed:
+        return print(f"There are no models in {place.root} yet. Train one with `vqg run`.", file=sys.stderr)
+    settings = [one["settings"] | {"seed": one["seed"]} for one in listed]
+    rows = [
+        [one["id"], one["model"], one["data"], _standing(one), _validation_cider(one["validation"]), label]
+        for one, label in zip(listed, differing([one["model"] for one in listed], settings), strict=True)
+    ]
+    rows = [[*row, one["run"], one["registered"]] for row, one in zip(rows, listed, strict=True)]
+    _print_table(["Id", "Model", "Data", "Standing", "Validation CIDEr", "Settings", "Run", "Registered"], rows)
+
+
+def runs(json: Json = False, workspace: WorkspacePath = None, verbose: Verbose = False) -> None:
+    """List the runs, newest first, with their data, models, validation scores and the settings that differ."""
+    from vqg.tasks.results.listing import list_runs
+    from vqg.tasks.results.tables import differing
+
+    place = open_workspace(workspace)
+    listed = list_runs(place)
+    if json:
+        return print_json(listed)
+    if not listed:
+        return print(f"There are no runs in {place.root} yet. Start one with `vqg run`.", file=sys.stderr)
+    settings = [{name: value for name, value in one["settings"].items() if name != "data.path"} for one in listed]
+    rows = [
+        [one["id"], one["name"], one["status"], one["data"], "\n".join(map(_model_line, one["models"])), label]
+        for one, label in zip(listed, differing([one["name"] for one in listed], settings), strict=True)
+    ]
+    _print_table(["Id", "Name", "Status", "Data", "Models and validation CIDEr", "Settings"], rows)
+
+
+def _model_line(model: dict[str, Any]) -> str:
+    standing = " (champion)" if model["champion"] else ""
+    return f"{model['id']} {model['model']}{standing} {_validation_cider(model['validation'])}".strip()
