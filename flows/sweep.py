@@ -36,7 +36,7 @@ def load_sweep(
         if key == "data.path" and data is not None:
             raise VqgError("Give --data or --sweep data.path=A,B, not both.")
         axes[key] = [f"{key}={value}" for value in dict.fromkeys(values)]
-    variants = {}
+    variants: dict[str, Config] = {}
     for chosen in product(*axes.values()):
         if len(variants) == MOST_VARIANTS:
             raise VqgError(f"--sweep asks for more than {MOST_VARIANTS} combinations. Give fewer values.")

@@ -53,7 +53,7 @@ class Run:
 
 
 def _dotted(config: dict[str, Any]) -> dict[str, Any]:
-    settings = {}
+    settings: dict[str, Any] = {}
     for section, value in config.items():
         if isinstance(value, dict):
             settings |= {f"{section}.{name}": inner for name, inner in value.items()}

@@ -85,8 +85,8 @@ def model_settings(trained: Artifact) -> dict[str, Any]:
         for digest in (digest for name, digest in trained.files.items() if name.startswith(start)):
             file = trained.facts.get("weights", {}).get(encoder, "")
             settings[f"{encoder}.weights"] = f"{file} {digest[:6]}".strip()
-    if digest := trained.identity.inputs.get("train.init_from"):
+    if origin := trained.identity.inputs.get("train.init_from"):
         parent = parent_of(trained)
-        outside = f"{trained.facts.get('parent', '')} {digest[:6]}".strip()
+        outside = f"{trained.facts.get('parent', '')} {origin[:6]}".strip()
         settings["train.init_from"] = short_id(parent.address) if parent else outside
     return settings

@@ -13,6 +13,7 @@ from vqg.storage import digests
 from vqg.storage.workspace import Workspace
 from vqg.tasks.fetch.scenes import Scene
 from vqg.tasks.merge.library import Library
+from vqg.tasks.results.catalogue import find_model
 from vqg_models.errors import VqgError
 
 FRESH = ("fresh", "up to date")
@@ -138,10 +139,10 @@ def test_a_workspace_from_a_cpu_is_calibrated_again_for_a_gpu(workspace, scenes,
     assert states(workspace, scenes)["features"] == FRESH
 
 
-def test_fine_tuning_an_int8_model_says_why_the_gpu_is_idle(small, scenes, tmp_path, monkeypatch, caplog):
-    if small.store.all("features")[0].facts["precision"] != "int8":
+def test_fine_tuning_an_int8_model_says_why_the_gpu_is_idle(trained, scenes, tmp_path, monkeypatch, caplog):
+    if trained.store.all("features")[0].facts["precision"] != "int8":
         pytest.skip("this machine did not choose int8")
     monkeypatch.setattr("vqg.tasks.features.step.has_gpu", lambda: True)
-    parent = small.store.all("train")[0] / "model"
+    parent = find_model(trained, "vae")
     run_here(Workspace(tmp_path), scenes, f"train.init_from={parent}", "data.max_images=40", until="features")
     assert "extracted on the CPU: they must match those of train.init_from" in caplog.text
