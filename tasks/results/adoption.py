@@ -1,5 +1,7 @@
 """The bodies of data and their champions. A workspace that has no record of them gets one from what it holds."""
 
+import sqlite3
+
 from vqg.storage.champions import DRAWINGS, OWN, Body, read_bodies
 from vqg.storage.mlflow_database import CHAMPION, registered_versions
 from vqg.storage.runs import all_runs
@@ -28,8 +30,7 @@ def version_of(artifact: Artifact) -> str:
 def _adopted(workspace: Workspace) -> list[Body]:
     models, scores = trained_models(workspace), workspace.store.all("score")
     bodies = _grouped(workspace, [*models, *scores])
-    versions = registered_versions(workspace)
-    aliased = {version.tags.get("vqg.artifact") for version in versions if CHAMPION in version.aliases}
+    aliased = _aliased(workspace) if models else set()
     for body in bodies:
         own = [one for one in models if version_of(one) in body.versions]
         for name in dict.fromkeys(one.facts["model"] for one in own):
@@ -39,6 +40,15 @@ def _adopted(workspace: Workspace) -> list[Body]:
         if own:
             body.champion = body.champion_named(_highest(own, scores).facts["model"])
     return bodies
+
+
+def _aliased(workspace: Workspace) -> set[str | None]:
+    """The champions in the workspace's own registry. A database that cannot be read stops nothing."""
+    try:
+        versions = registered_versions(workspace)
+    except sqlite3.Error:
+        return set()
+    return {version.tags.get("vqg.artifact") for version in versions if CHAMPION in version.aliases}
 
 
 def _grouped(workspace: Workspace, artifacts: list[Artifact]) -> list[Body]:

@@ -16,6 +16,7 @@ from vqg.flows.servers import answers, free_port
 from vqg.storage.ledger import Ledger, tracking_uri
 from vqg.storage.runs import recorded
 from vqg.storage.workspace import Workspace
+from vqg.tasks.results.catalogue import find_model
 from vqg.tasks.results.tracking import track
 
 slow = pytest.mark.slow
@@ -167,6 +168,10 @@ def test_results_outlast_a_tracking_server_that_is_down(workspace, scenes, tmp_p
         client = MlflowClient(team["MLFLOW_TRACKING_URI"])
         for row in cli_json("compare", "-w", workspace.root, "--split", "test", **team):
             assert row["control"] or client.get_run(row["run_id"]).data.metrics["cider"] == row["cider"]
+        elsewhere = ["-w", tmp_path / "empty", "--model", "models:/vqg-demo-vae@champion"]
+        cli("export", tmp_path / "fetched", *elsewhere, HF_ASSETS_CACHE=str(tmp_path / "assets"), **team)
+    weights = (folder / "weights.safetensors" for folder in (tmp_path / "fetched", find_model(workspace, "vae")))
+    assert len({path.read_bytes() for path in weights}) == 1
 
 
 def champion(workspace):
