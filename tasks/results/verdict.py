@@ -50,13 +50,8 @@ def _of_table(results: list[Result]) -> list[str]:
     if not others:
         sentences = [f"On {place}, the only system is {best.name}, with CIDEr {best.cider:.1f}."]
     else:
-        second = others[0]
-        _, low, _ = _lead(best, second)
-        lead = "is clear" if low > 0 else "could be chance"
-        sentences = [
-            f"On {place}, the best system is {best.name}, with CIDEr {best.cider:.1f}.",
-            f"Its lead over {second.name}, with {second.cider:.1f}, {lead}.",
-        ]
+        sentences = [f"On {place}, the best system is {best.name}, with CIDEr {best.cider:.1f}."]
+        sentences.append(_against_second(best, others[0]))
     constants = [result for result in results if result["control"] == "constant"]
     if constants:
         sentences.append(_against_constant(best, _System("constant", constants[:1])))
@@ -75,6 +70,14 @@ def _ranked(results: list[Result]) -> list[_System]:
 
 def _lead(ours: _System, theirs: _System) -> list[float]:
     return ours.card().differences(theirs.card())["cider"]
+
+
+def _against_second(best: _System, second: _System) -> str:
+    if round(best.cider, 1) == round(second.cider, 1):
+        return f"It ties with {second.name}."
+    _, low, _ = _lead(best, second)
+    lead = "is clear" if low > 0 else "could be chance"
+    return f"Its lead over {second.name}, with {second.cider:.1f}, {lead}."
 
 
 def _against_constant(best: _System, constant: _System) -> str:

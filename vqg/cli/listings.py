@@ -9,6 +9,8 @@ from vqg.cli.options import Json, Verbose, WorkspacePath, open_workspace, print_
 def _print_table(header: list[str], rows: list[list[Any]]) -> None:
     from tabulate import tabulate
 
+    if not rows:
+        return print("There are none in this workspace yet. Make some with `vqg run`.", file=sys.stderr)
     print(tabulate(rows, header, disable_numparse=True))
 
 
@@ -31,12 +33,9 @@ def models(json: Json = False, workspace: WorkspacePath = None, verbose: Verbose
     from vqg.tasks.results.listing import list_models
     from vqg.tasks.results.tables import differing
 
-    place = open_workspace(workspace)
-    listed = list_models(place)
+    listed = list_models(open_workspace(workspace))
     if json:
         return print_json(listed)
-    if not listed:
-        return print(f"There are no models in {place.root} yet. Train one with `vqg run`.", file=sys.stderr)
     settings = [one["settings"] | {"seed": one["seed"]} for one in listed]
     rows = [
         [one["id"], one["model"], one["data"], _standing(one), _validation_cider(one["validation"]), label]
@@ -51,12 +50,9 @@ def runs(json: Json = False, workspace: WorkspacePath = None, verbose: Verbose =
     from vqg.tasks.results.listing import list_runs
     from vqg.tasks.results.tables import differing
 
-    place = open_workspace(workspace)
-    listed = list_runs(place)
+    listed = list_runs(open_workspace(workspace))
     if json:
         return print_json(listed)
-    if not listed:
-        return print(f"There are no runs in {place.root} yet. Start one with `vqg run`.", file=sys.stderr)
     settings = [{name: value for name, value in one["settings"].items() if name != "data.path"} for one in listed]
     rows = [
         [one["id"], one["name"], one["status"], one["data"], "\n".join(map(_model_line, one["models"])), label]

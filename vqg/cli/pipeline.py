@@ -94,7 +94,7 @@ def _champions(workspace: Workspace, merges: list[Artifact]) -> list[str]:
         if body.champion and (trained := workspace.store.at(body.champion)):
             command = "vqg ask" if body.champion == champion_of(bodies, None) else f"vqg ask --model {body.name}"
             name = f"{trained.facts['model']} {short_id(trained.address)}"
-            lines.append(f"The champion of {body.name} is {name}, which `{command}` uses.")
+            lines.append(f"The champion of {body.name} is {name}, chosen on validation data. `{command}` uses it.")
     return lines
 
 
