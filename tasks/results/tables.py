@@ -51,6 +51,9 @@ def differing(models: Sequence[str], settings: Sequence[dict[str, Any]]) -> list
 
 def _varying(group: list[dict[str, Any]]) -> list[str]:
     names = dict.fromkeys(name for settings in group for name in settings)
+    if len({"train.version" in settings for settings in group}) > 1:  # Format 1 gave each model every setting.
+        shared = set(names).intersection(*group)
+        names = dict.fromkeys(name for name in names if name in shared or name.endswith(("init_from", ".weights")))
     return [name for name in names if len({repr(settings.get(name)) for settings in group}) > 1]
 
 
