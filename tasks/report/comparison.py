@@ -55,7 +55,7 @@ def panels(tables: Sequence[Scores]) -> list[Panel]:
 
 
 def _panel(table: Scores) -> Panel:
-    with_meteor = "meteor" in table.metrics
+    with_meteor = all("meteor" in result.values for row in table.systems for result in row.seeds)
     points = sorted(
         ((row.name, *_position(row, with_meteor=with_meteor)) for row in table.systems), key=lambda point: -point[2]
     )

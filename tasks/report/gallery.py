@@ -17,7 +17,7 @@ from vqg.tasks.merge.library import Library
 from vqg.tasks.merge.records import stable_fraction
 from vqg.tasks.report.figures import sunburst
 from vqg.tasks.report.scores import Row, Scores
-from vqg.tasks.results.catalogue import Result
+from vqg.tasks.results.catalogue import Result, TableKey
 from vqg.tasks.score.step import training_questions
 from vqg_models.text import tokenize
 from vqg_models.vision.pictures import PictureError, decode
@@ -63,11 +63,12 @@ class Gallery:
         references = {key: Scope().references(self.merged, *key) for key in {row.first.table[:2] for row in rows}}
         seen_in = cache(lambda names: training_questions(self.merged, names))
         each = max(1, min(EACH, MAX_PICTURES // max(1, 2 * len(rows))))
-        views = []
+        sets, views = _set_names(tables), []
         for row in rows:
             generated = artifacts[row.first.scored.facts["generate"]]
             seen = seen_in(_tables_seen(row.first, generated))
-            views.append(self._view(row, generated, references[row.first.table[:2]], seen, each))
+            view = self._view(row, generated, references[row.first.table[:2]], seen, each)
+            views.append(view | {"photographs": sets[row.first.table]})
         human = {dataset: sunburst(_flat(theirs.values())) for (dataset, _), theirs in sorted(references.items())}
         return views, human
 
@@ -105,6 +106,13 @@ class Gallery:
             "groups": {name: list(map(card, image_ids)) for name, image_ids in groups.items()},
             "sunburst": sunburst(_flat(map(dict.fromkeys, written.values()))),
         }
+
+
+def _set_names(tables: Sequence[Scores]) -> dict[TableKey, str]:
+    """Each table's dataset, or its whole title where a sweep has scored one dataset on several sets of photographs."""
+    titles = {table.systems[0].first.table: table.title for table in tables if table.systems}
+    uses = Counter(key[0] for key in titles)
+    return {key: title if uses[key[0]] > 1 else key[0] for key, title in titles.items()}
 
 
 def listed(questions: Iterable[str], seen: set[str]) -> dict[str, Any]:

@@ -14,11 +14,12 @@ from vqg.tasks.report import figures, scores
 from vqg.tasks.report.audit import audit_of, learned_from
 from vqg.tasks.report.comparison import panels
 from vqg.tasks.report.gallery import Gallery
-from vqg.tasks.results.catalogue import Result, results_in
-from vqg.tasks.results.tables import tables, too_few
+from vqg.tasks.results.catalogue import Result, TableKey, model_settings, results_in
+from vqg.tasks.results.tables import differing, tables, too_few
 from vqg.tasks.results.verdict import verdict
 from vqg.tasks.step import STAGES
 from vqg.tasks.train.step import HISTORY
+from vqg_models.generators.recurrent.recipes import CAPTIONER
 
 
 def render_report(name: str, artifacts: Sequence[Artifact], library: Library) -> str:
@@ -36,12 +37,11 @@ def render_report(name: str, artifacts: Sequence[Artifact], library: Library) ->
     for pair in audit.pairs:
         gallery.add_picture(pair["location"])
         gallery.add_picture(pair["kept_location"])
-    histories = {trained.identity.name: read_json(trained / HISTORY) for trained in stages["train"]}
-    first_seeds = {trained.facts["model"]: trained.identity.name for trained in reversed(stages["train"])}.values()
-    charts = {
-        "epochs": figures.over_epochs({name: own for name, own in histories.items() if name in first_seeds}),
-        "curves": figures.training_curves(histories),
-    }
+    models = _named(stages["train"])
+    histories = {name: read_json(trained / HISTORY) for name, trained in models.items()}
+    first_seed = next((trained.facts["seed"] for trained in models.values() if trained.facts["model"] != CAPTIONER), 0)
+    tracked = {name: histories[name] for name, trained in models.items() if trained.facts["seed"] == first_seed}
+    charts = {"epochs": figures.over_epochs(tracked), "curves": figures.training_curves(histories)}
     references = "From templates" if merged.facts["synthetic"] else "Human"
 
     return _template("report.html").render(
@@ -57,7 +57,7 @@ def render_report(name: str, artifacts: Sequence[Artifact], library: Library) ->
         controls=dict(scores.CONTROLS.values()),
         comparisons=panels(main),
         charts=charts,
-        trained=[(one, learned_from(one, merged)) for one in stages["train"]],
+        trained=[(name, one, learned_from(one, merged)) for name, one in models.items()],
         merged=merged.facts,
         splits=SPLITS,
         audit=audit,
@@ -79,6 +79,12 @@ def _by_stage(artifacts: Sequence[Artifact]) -> dict[str, list[Artifact]]:
     return {stage: [one for one in artifacts if one.identity.stage == stage] for stage in STAGES}
 
 
+def _named(trained: Sequence[Artifact]) -> dict[str, Artifact]:
+    """By model and seed, and in a sweep by the settings that differ."""
+    labels = differing([one.facts["model"] for one in trained], [model_settings(one) for one in trained])
+    return {f"{one.identity.name} {label}".strip(): one for one, label in zip(trained, labels, strict=True)}
+
+
 def _main_split(results: Sequence[Result]) -> str:
     splits = {result["split"] for result in results if not result["control"]}
     return "val" if splits == {"val"} else "test"
@@ -88,7 +94,7 @@ def _tables(results: Sequence[Result], split: str) -> list[scores.Scores]:
     return [scores.scores_of(table) for table in tables([one for one in results if one["split"] == split])]
 
 
-def _scored_tables(shown: Sequence[scores.Scores]) -> list[tuple[str, str, str]]:
+def _scored_tables(shown: Sequence[scores.Scores]) -> list[TableKey]:
     return [table.systems[0].first.table for table in shown if table.systems]
 
 

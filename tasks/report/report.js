@@ -59,9 +59,9 @@ function showChoice() {
   const chosen = history.state ?? {};
   const system = (data.views.find((one) => one.system === chosen.system) ?? data.views[0]).system;
   const views = data.views.filter((one) => one.system === system);
-  const view = views.find((one) => one.dataset === chosen.dataset) ?? views[0];
+  const view = views.find((one) => one.photographs === chosen.photographs) ?? views[0];
   offer("select.system", data.views.map((one) => one.system), system);
-  offer("select.dataset", views.map((one) => one.dataset), view.dataset);
+  offer("select.dataset", views.map((one) => one.photographs), view.photographs);
   all(".seed").forEach((note) => (note.textContent = view.seed === null ? "" : `From seed ${view.seed}`));
   for (const [group, cards] of Object.entries(view.groups)) {
     document.getElementById(group).replaceChildren(...cards.map((one) => card(one, view.file)));
@@ -74,7 +74,7 @@ function showChoice() {
 for (const chooser of all(".switch")) {
   const [system, dataset] = chooser.querySelectorAll("select");
   chooser.onchange = () => {
-    history.replaceState({ system: system.value, dataset: dataset.value }, "");
+    history.replaceState({ system: system.value, photographs: dataset.value }, "");
     showChoice();
   };
 }

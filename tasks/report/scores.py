@@ -24,18 +24,13 @@ CONTROLS = {
 
 @dataclass(frozen=True)
 class Row:
+    name: str
     seeds: list[Result]
     cells: list[str]
 
     @property
     def first(self) -> Result:
         return self.seeds[0]
-
-    @property
-    def name(self) -> str:
-        if self.first["control"]:
-            return CONTROLS[self.first["control"]][0]
-        return f"{self.first['model']} / {self.first['sampler']}"
 
     @property
     def details(self) -> str:
@@ -64,15 +59,16 @@ class Scores:
 
 def scores_of(table: Table) -> Scores:
     others = [metric for metric in table.metrics if metric != MAIN]
-    entries = [
-        (seeds, dict(zip(table.metrics, row[table.labels :], strict=True)))
-        for seeds, row in zip(table.results, table.rows, strict=True)
-    ]
-    wrong = {seeds[0].scored.address: cells[MAIN] for seeds, cells in entries if seeds[0]["control"] == "wrong-image"}
+    cells = [dict(zip(table.metrics, row[table.labels :], strict=True)) for row in table.rows]
+    wrong = {
+        seeds[0].scored.address: own[MAIN]
+        for seeds, own in zip(table.results, cells, strict=True)
+        if seeds[0]["control"] == "wrong-image"
+    }
     systems, controls = [], []
-    for seeds, cells in entries:
+    for name, seeds, own in zip(_names(table), table.results, cells, strict=True):
         without_interval, _, _ = wrong.get(seeds[0].scored.address, "").partition(" [")
-        row = Row(seeds, [cells[MAIN], without_interval, *(cells[metric] for metric in others)])
+        row = Row(name, seeds, [own[MAIN], without_interval, *(own[metric] for metric in others)])
         if seeds[0]["control"] in CONTROLS:
             controls.append(row)
         elif not seeds[0]["control"]:
@@ -80,6 +76,22 @@ def scores_of(table: Table) -> Scores:
     systems.sort(key=lambda row: -row.mean(MAIN))
     header = [metric_named(MAIN).title, WRONG_IMAGE, *(metric_named(metric).title for metric in others)]
     return Scores(table.title, [MAIN, *others], header, systems, controls, table.notes)
+
+
+def _names(table: Table) -> list[str]:
+    """Each row's model and sampler, and in a sweep what tells it from the others."""
+    firsts = [seeds[0] for seeds in table.results]
+    captions_vary = len({first["captions"] for first in firsts} - {None}) > 1
+    names = []
+    for first, row in zip(firsts, table.rows, strict=True):
+        if first["control"] in CONTROLS:
+            names.append(CONTROLS[first["control"]][0])
+            continue
+        parts = [first["model"], first["sampler"], dict(zip(table.header, row, strict=True)).get("Settings")]
+        if captions_vary:
+            parts.append(first["captions"])
+        names.append(" / ".join(filter(None, parts)))
+    return names
 
 
 def column_meanings(tables: Sequence[Scores]) -> dict[str, str]:

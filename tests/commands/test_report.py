@@ -214,6 +214,17 @@ def test_a_swipe_over_a_chart_scrolls_the_page(phone, chart):
     assert phone.evaluate("scrollY") > before + 50
 
 
+def test_a_sweeps_values_are_told_apart(browser, workspace, scenes):
+    sweep = ["train.epochs=1,4", "generate.max_photographs=10,100"]
+    execution = run_here(workspace, scenes, "generate.samplers=greedy", "generate.splits=test", sweep=sweep)
+    with opened(browser, made(execution, "report demo") / "report.html") as page:
+        systems = {"vae / greedy / epochs=1", "vae / greedy / epochs=4"}
+        assert set(page.locator("select.system").first.locator("option").all_inner_texts()) == systems
+        assert set(page.locator("svg.comparison .label").all_text_contents()) == systems
+        assert page.locator("select.dataset").first.locator("option").count() == page.locator(".scores").count() == 4
+        assert page.locator(".key").first.locator("span").all_inner_texts() == ["vae epochs=1", "vae epochs=4"]
+
+
 def test_the_first_releases_results_make_a_report(browser, tmp_path):
     with tarfile.open(Path(__file__).parents[1] / "formats" / "1.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
