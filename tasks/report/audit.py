@@ -29,7 +29,7 @@ class Audit:
     used: list[int]
     overlaps: int
     first_overlaps: list[dict[str, Any]]
-    pairs: list[dict[str, Any]]  # Overlaps of which both pictures are at hand.
+    pairs: list[dict[str, Any]]  # Overlaps between two ids, of which both pictures are at hand.
     file: str  # Within the workspace.
 
 
@@ -50,9 +50,13 @@ def audit_of(merged: Artifact) -> Audit:
         used=[_total(merged, split, "images") for split in SPLITS],
         overlaps=len(overlaps),
         first_overlaps=overlaps[:MAX_LISTED],
-        pairs=[row for row in overlaps if row["location"] and row["kept_location"]][:MAX_PAIRS],
+        pairs=list(filter(_has_two_pictures, overlaps))[:MAX_PAIRS],
         file=f"store/{merged.address}/{file.name}",
     )
+
+
+def _has_two_pictures(row: dict[str, Any]) -> bool:
+    return bool(row["location"] and row["kept_location"] and row["image_id"] != row["kept_image_id"])
 
 
 def _total(merged: Artifact, split: str, column: str) -> int:

@@ -169,7 +169,7 @@ def test_the_audit_adds_up_and_names_every_overlap(desktop, busy):
     assert total == sum(parts) and parts[0] == int(train[4]) and len(parts) == 3
 
     desktop.locator("#overlaps summary").click()
-    audit = read_rows(busy.root / desktop.locator("code").inner_text())
+    audit = read_rows(busy.root / desktop.locator(".note code").inner_text())
     removed = sorted(row["image_id"] for row in audit if row["kept_image_id"])
     assert sorted(row[0] for row in cells(desktop.locator("#overlaps table"))[1:]) == removed
     assert desktop.locator(".pair").count() >= 2
