@@ -24,7 +24,7 @@ LEADER, SECOND = "vlm", "best"
 
 @dataclass(frozen=True)
 class Pooling(Part):
-    leaders_share: float = 0.5
+    leaders_share: float = 0.65
 
 
 @dataclass(frozen=True)
