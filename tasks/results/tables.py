@@ -35,6 +35,8 @@ class Table:
     labels: int  # How many leading columns are text.
     controls: list[bool]
     notes: list[str]
+    metrics: list[str]  # Of the columns after the labels.
+    results: list[list[Result]]  # Each row's, one for each seed.
 
 
 def differing(models: Sequence[str], settings: Sequence[dict[str, Any]]) -> list[str]:
@@ -128,7 +130,7 @@ def _table(results: list[Result], metrics: Sequence[str]) -> Table:
     controls = [bool(seeds[0]["control"]) for seeds in pooled.values()]
     notes = [_lacking(result) for result in results if result["lacking"]]
     notes += _rivals(pooled.values())
-    return Table(title, header, rows, len(labels), controls, notes)
+    return Table(title, header, rows, len(labels), controls, notes, shown, list(pooled.values()))
 
 
 def _rivals(rows: Iterable[list[Result]]) -> list[str]:

@@ -13,7 +13,6 @@ from vqg.storage.runs import Run, all_runs
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg.tasks.generate.system import GENERATED, QUESTIONS
-from vqg.tasks.report.step import REPORT
 from vqg.tasks.results import registry
 from vqg.tasks.results.adoption import all_bodies
 from vqg.tasks.results.catalogue import result_key, results_in
@@ -127,7 +126,8 @@ def _log_run(tracker: "Tracker", run: Run) -> None:
         if registry.model_key(trained) not in ledger.entries:
             _log_model(tracker, parent, step, trained)
     for report in list(stages["report"].values())[:1]:
-        tracker.client.log_artifact(parent, str(report / REPORT))
+        for name in report.files:
+            tracker.client.log_artifact(parent, str(report / name))
     tracker.end(parent, failed=run.status == "failed", ended=run.ended)
     ledger.add({f"run/{run.id}": parent})
 
