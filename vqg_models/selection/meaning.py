@@ -3,13 +3,14 @@
 from functools import lru_cache
 
 from vqg_models.selection.nouns import things_in, usual_tag
-from vqg_models.selection.words import AUXILIARIES, COLOURS, FILLERS, QUESTION_WORDS, SYNONYMS
+from vqg_models.selection.words import AUXILIARIES, COLOURS, FILLERS, PICTURE_WORDS, QUESTION_WORDS, SYNONYMS
 
 Tokens = tuple[str, ...]
 # Once one of these is asked for, other words seldom make it another question.
 DECISIVE = ("kind", "name", "color", "old", "own", "cost", "weigh", "many")
 CATEGORIES = frozenset({"animal", "food", "vehicle", "plant"})
 PREPOSITIONS = frozenset({"in", "on", "at", "for", "with", "by"})
+NAMED_SINGLY = frozenset({"person", "dog", "cat", "horse"})
 STEM = 5  # Letters that two forms of a word are taken to share.
 
 
@@ -24,6 +25,9 @@ def asked(tokens: Tokens) -> frozenset[str]:
     naming = {place for thing in things_in(tokens) for place in range(thing.start, thing.end)}
     rest = [SYNONYMS.get(word, word) for place, word in enumerate(tokens) if place not in naming]
     rest = [word for word in rest if word not in FILLERS]
+    asks_a_name = tokens[2:5] == ("the", "name", "of") or tokens[-1:] == ("called",)
+    if asks_a_name and not named(tokens) & NAMED_SINGLY:
+        return frozenset(["kind"])  # As in "What is the name of this insect?".
     for word in rest[:2]:
         if word in DECISIVE:
             return frozenset([word])
@@ -55,6 +59,13 @@ def answers_itself(tokens: Tokens) -> bool:
         between = tokens[things[0].end : things[1].start]
         return tokens[0] == "what" and len(between) == 2 and between[0] in ("is", "are")
     return False
+
+
+def is_vague(tokens: Tokens) -> bool:
+    """As are "Where is this?" and "Who took the picture?", which suit any photograph."""
+    if things_in(tokens):
+        return False
+    return len(asked(tokens) - {"open", "yes or no"}) <= 1 or not PICTURE_WORDS.isdisjoint(tokens)
 
 
 def topic_stems(topic: Tokens) -> frozenset[str]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from vqg_models.candidates import Candidates
 from vqg_models.parts import Part
-from vqg_models.selection.meaning import asked, named
+from vqg_models.selection.meaning import asked, is_vague, named
 
 if TYPE_CHECKING:
     from vqg_models.generators.generator import Request
@@ -56,10 +56,14 @@ class DiverseSet(ByAgreement):
     No two ask the same, in other words or of another thing.
     """
 
-    version = 2
+    version = 3
 
     novel_prior: float = 0.75  # For a sentence that is not among the training questions: most nonsense is new.
     telling_idf: float = 2.0  # A question without a word this rare is marked down, since it would suit any photograph.
+    # Coverage alone would fill a set with strays, so each question after the first also counts its agreement to this
+    # power, and a vague one is marked down.
+    centrality: float = 1.0
+    vague_prior: float = 0.25
 
     def choose(self, candidates: Candidates, wording: "Wording", request: "Request", chosen: Candidates) -> Candidates:
         import numpy as np
@@ -76,12 +80,14 @@ class DiverseSet(ByAgreement):
         similarity = pool.similarity() if wanted > 1 else np.zeros((len(free), 1))
         rows: list[int] = []
         gain, covered = pool.agreement(), np.zeros(len(free), np.float32)
+        vague = np.array([is_vague(question.tokens) for question in pool.candidates.questions])
+        later_prior = gain**self.centrality * np.where(vague, self.vague_prior, 1)
         while len(rows) < wanted and free.any():
             best = int(np.where(free, gain * prior, -1).argmax())
             rows.append(best)
             free &= meanings != meanings[best]
             covered = np.maximum(covered, similarity[best]).clip(max=1)
-            gain = (np.maximum(similarity - covered, 0) * pool.weights).sum(1) * (1 - covered)
+            gain = (np.maximum(similarity - covered, 0) * pool.weights).sum(1) * (1 - covered) * later_prior
         return pool.candidates.take(rows)
 
 
@@ -89,7 +95,7 @@ class DiverseSet(ByAgreement):
 class Exploration(ByAgreement):
     """Every different question that passes the bar, however few that is."""
 
-    version = 2
+    version = 3
 
     least_agreement: float = 0.25  # As a share of the highest. What agrees with nothing is mostly nonsense.
     least_confidence: float = 0.4
