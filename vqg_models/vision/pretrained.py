@@ -1,6 +1,7 @@
 """Published transformers models: their files, checked against digests, and loaded without any code of theirs."""
 
 import hashlib
+import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -118,9 +119,11 @@ def _no_progress_bars() -> Iterator[None]:
         bars.set_tqdm_hook(previous)
 
 
-def load_pretrained(architecture: Any, name: str) -> Any:
+def load_pretrained(architecture: Any, name: str, **text_settings: Any) -> Any:
     """A frozen model of a transformers class, in the precision of its file."""
-    configuration = architecture.config_class.from_json_file(model_file(name, CONFIG))
+    values = json.loads(model_file(name, CONFIG).read_bytes())
+    values["text_config"] = values.get("text_config", {}) | text_settings
+    configuration = architecture.config_class.from_dict(values)
     folder = model_file(name, WEIGHTS).parent
     with _no_progress_bars():
         model = architecture.from_pretrained(folder, config=configuration, dtype="auto", use_safetensors=True)

@@ -28,7 +28,8 @@ class _Network:
         from vqg_models.linear import pack_linear_layers
 
         self.dtype = torch.bfloat16 if has_bfloat16(torch.device("cpu")) else torch.float32
-        self.model = load_pretrained(SiglipModel, SIGLIP).to(self.dtype)
+        # It reads neither of these tokens, and transformers warns of its own defaults for them.
+        self.model = load_pretrained(SiglipModel, SIGLIP, bos_token_id=None, eos_token_id=None).to(self.dtype)
         for tower in (self.model.text_model, self.model.vision_model):
             pack_linear_layers(tower.encoder)
         self.tokenizer = Tokenizer.from_file(str(model_file(SIGLIP, TOKENIZER)))
