@@ -9,7 +9,6 @@ from pathlib import Path
 import torch
 
 from benchmarks.timing import Measurement
-from vqg.flows.process import tune_process
 from vqg_models.devices import choose_device
 
 HERE = Path(__file__).parent
@@ -59,7 +58,6 @@ def main() -> int:
     print(
         f"Timing on {choose_device()} with {torch.get_num_threads()} threads. This takes some minutes.", file=sys.stderr
     )
-    tune_process()  # As the command line does. The baselines gain from it too.
     results = measure(arguments.parts or FIRST, arguments.corpus, HERE / ".cache")
     print("| Work | Baseline | Ours | Unit | Ratio | Required | Quality | Note |\n|---|--:|--:|---|--:|--:|---|---|")
     for one in results:

@@ -1,6 +1,7 @@
 """What a competent person writes first, in eager PyTorch. It imports nothing from the product."""
 
 import copy
+import io
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,13 +9,23 @@ from typing import Any
 import numpy as np
 import timm
 import torch
-from PIL import Image
+from PIL import Image, ImageCms
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
 PAD, END, START, SPECIALS = 0, 1, 3, 7
+
+
+def open_picture(path: Path) -> Image.Image:
+    """In sRGB, so that both sides see the same colours."""
+    picture = Image.open(path)
+    if embedded := picture.info.get("icc_profile"):
+        profile = ImageCms.ImageCmsProfile(io.BytesIO(embedded))
+        if "sRGB" not in ImageCms.getProfileDescription(profile) and picture.mode == "RGB":
+            ImageCms.profileToProfile(picture, profile, ImageCms.createProfile("sRGB"), inPlace=True)
+    return picture.convert("RGB")
 
 
 class Backbone(nn.Module):
@@ -41,8 +52,7 @@ class Backbone(nn.Module):
         mean, std = (torch.tensor(self.net.pretrained_cfg[name]) for name in ("mean", "std"))
         for start in range(0, len(paths), 32):
             pictures = [
-                Image.open(path).convert("RGB").resize((224, 224), Image.Resampling.BILINEAR)
-                for path in paths[start : start + 32]
+                open_picture(path).resize((224, 224), Image.Resampling.BILINEAR) for path in paths[start : start + 32]
             ]
             yield ((torch.from_numpy(np.array(pictures)) / 255 - mean) / std).permute(0, 3, 1, 2).contiguous()
 
@@ -62,7 +72,7 @@ class Pictures(Dataset[Tensor]):
         return len(self.paths)
 
     def __getitem__(self, index: int) -> Tensor:
-        return self.transform(Image.open(self.paths[index]).convert("RGB"))
+        return self.transform(open_picture(self.paths[index]))
 
 
 class LoadedBackbone:

@@ -10,8 +10,8 @@ from pathlib import Path
 import vqg
 from benchmarks.timing import rates
 from vqg_models.vision.backbones import published_weights
+from vqg_models.vision.encoder import Encoder
 from vqg_models.vision.folders import pictures_in
-from vqg_models.vision.pictures import decode, read_file
 
 FOLDER = 320
 BARE = """
@@ -36,7 +36,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     workspace, data = vars(parser.parse_args()).values()
     cli: list[object] = ["-m", "vqg", "--workspace", workspace]
-    quick = [["--help"], ["status", "best", "--data", data], ["compare"], ["run", "best", "--data", data]]
+    quick = [["--help"], ["status", "best", "--data", data], ["compare"], ["runs"], ["models"]]
     for arguments, taken in zip(quick, _seconds(*([*cli, *arguments] for arguments in quick)), strict=True):
         print(f"vqg {arguments[0]}: {taken:.2f} s")
 
@@ -47,8 +47,9 @@ def main() -> None:
     bare, one = _seconds(["-c", BARE, name, published_weights(name)], [*ask, paths[0]])
     print(f"vqg ask, one photograph: {one:.2f} s, {one / bare:.2f} times the bare backbone's {bare:.2f} s")
 
+    alone = Encoder(encoder.spec, questioner.folder, questioner.runtime.graphs)
     features, asking = rates(
-        lambda _: len(list(encoder.encode(paths, lambda path: decode(read_file(path))))),
+        lambda _: len(list(alone.encode(paths, lambda path: path))),
         lambda _: len(questioner.ask(paths)),
     )
     print(

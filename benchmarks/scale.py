@@ -23,7 +23,6 @@ from PIL import Image
 
 from vqg.flows.config import load_config
 from vqg.flows.execution import Execution
-from vqg.flows.process import tune_process
 from vqg.flows.survey import Selection
 from vqg.storage.workspace import Workspace
 from vqg.tasks.features.extractor import Extractor
@@ -67,7 +66,6 @@ def _stand_in(self: Extractor, order: Any) -> dict[str, np.ndarray]:
 
 def run_stage(root: Path, stage: str, share: float) -> tuple[float, float]:
     """In a process of its own: the stage's seconds, and its peak GB together with METEOR's Java process."""
-    tune_process()
     Extractor.extract = _stand_in  # type: ignore[method-assign]
     config = load_config("creativity", [*SETTINGS, f"train.max_steps={round(1500 * share)}"], root / "data")
     execution = Execution(config, Workspace(root / "workspace").create(), Selection(only=stage))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from peft import set_peft_model_state_dict
+from peft import get_peft_model_state_dict, set_peft_model_state_dict
 
 from benchmarks.timing import Measurement, rates
 from benchmarks.vlm_baseline import Plain
@@ -20,6 +20,7 @@ from vqg_models.vision.pretrained import SMOLVLM, WEIGHTS, model_file
 
 ROUNDS = 3
 ASKED_A_ROUND, PLAIN_A_ROUND = 8, 2
+HELD_OUT_ROUNDS = 12  # Photographs enough for this many rounds are kept for validation.
 TAUGHT_A_ROUND = 2  # Photographs, with five questions each.
 
 
@@ -64,7 +65,7 @@ def _training(plain: Plain, encoder: Encoder, corpus: Path, device: torch.device
     with (corpus / "vqg/coco_train_all.csv").open(newline="", encoding="utf-8") as file:
         listed = {int(row["image_id"]): row["questions"].split("---") for row in csv.DictReader(file)}
     present = {int(path.stem.rpartition("_")[2]): path for path in sorted(corpus.glob("coco/train2014/*"))}
-    numbers = [number for number in present if number in listed][: (ROUNDS + 1) * TAUGHT_A_ROUND]
+    numbers = [number for number in present if number in listed][: (ROUNDS + HELD_OUT_ROUNDS) * TAUGHT_A_ROUND]
     data: Any = _Embedded(encoder, [present[number] for number in numbers])
     recipe = Adapted(epochs=ROUNDS, least_steps=1)
     tuner = Tuner(recipe, data, 0, device)
@@ -96,9 +97,11 @@ def _training(plain: Plain, encoder: Encoder, corpus: Path, device: torch.device
         return len(examples(number))
 
     plain_rate, our_rate = rates(plainly, tuned, rounds=ROUNDS)
-    with torch.no_grad():
-        their_loss = plain.loss(examples(ROUNDS)).item()
-    our_loss = tuner.validate(lessons(ROUNDS))
+    # The plain model is too slow to validate on enough questions, so both adapters are judged in ours.
+    held_out = [lesson for number in range(ROUNDS, ROUNDS + HELD_OUT_ROUNDS) for lesson in lessons(number)]
+    our_loss = tuner.validate(held_out)
+    tuner.adapter.restore(get_peft_model_state_dict(plain.model.model.text_model, save_embedding_layers=False))
+    their_loss = tuner.validate(held_out)
     quality = {
         f"validation loss {our_loss:.3f} against {their_loss:.3f} after {ROUNDS} steps": our_loss <= 1.01 * their_loss
     }

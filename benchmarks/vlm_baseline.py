@@ -39,7 +39,7 @@ class Plain:
             input_ids=prompt[None],
             attention_mask=torch.ones_like(prompt)[None],
             pixel_values=self._pixels(path)[None],
-            max_new_tokens=16,
+            max_length=len(prompt) + 16,
             eos_token_id=self._tokens("?<end_of_utterance>").tolist(),
             pad_token_id=0,
         )

@@ -1,6 +1,7 @@
 """Settings for a process that is vqg's own: the command line, a Dask worker or a scheduled run. Never the library's."""
 
 import ctypes
+import gc
 import os
 import platform
 
@@ -13,6 +14,7 @@ def tune_process() -> None:
     # that takes most of a run's time. This must be set before PyTorch is imported.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    gc.set_threshold(100_000)  # Candidates are many small objects, and at 700 the collector scans them over and over.
     keep_freed_memory()
 
 

@@ -20,7 +20,7 @@ from vqg_models.model import Model
 from vqg_models.photograph import FEATURES, Photograph, encoder_folder
 from vqg_models.runtime import Runtime
 from vqg_models.samplers import MAX_BEAMS, parse_sampler
-from vqg_models.streams import chunks
+from vqg_models.streams import chunks, cores
 from vqg_models.text import MAX_CHARACTERS, tokenize
 from vqg_models.vision.blank import is_blank
 from vqg_models.vision.encoder import Encoder, Features, runnable
@@ -56,6 +56,7 @@ class Questioner:
             folder = encoder_folder(self.folder, name)
             spec = runnable(EncoderSpec.load(folder), self.runtime.device)
             encoders[name] = Encoder(spec, folder, self.runtime.graphs, self.runtime.device, grid=name in with_grid)
+            encoders[name].threads = max(1, cores() - 1)  # Choosing the questions is the slower work, and gets a core.
         return encoders
 
     def ask(

@@ -17,6 +17,7 @@ _SPLIT_BY_TREEBANK = re.compile(r"cannot|gimme|gonna|gotta|lemme|wanna")
 _CLITIC = re.compile(
     r" (?=(?:'s|'re|'ve|'ll|'d|'m|n't|%)(?: |$))|(?<=[$#]) (?=\d)|(?<=\bgon) (?=na\b)|(?<=\bwan) (?=na\b)"
 )
+_SPELLED_SPECIALLY = frozenset(["i", "tv", "usa", "uk", "nyc", "na"])
 _CAPITALS = re.compile(r"(?<!\S)(?:i|tv|usa|uk|nyc)(?=$|[ '])")
 _MARKER = re.compile(
     r"</?(?:s|start|end|sos|bos|eos|pad|null|end_of_utterance|end_of_turn)>|<\|\w+\|>|\[(?:cls|sep|pad|bos|eos)\]", re.I
@@ -48,7 +49,9 @@ def tokenize(text: str) -> list[str]:
 
 def render(tokens: Sequence[str], ended: bool = True) -> str:
     """Tokens as a person would write them. A question that the model never ended gets no question mark."""
-    text = _CAPITALS.sub(lambda word: word[0].upper(), _CLITIC.sub("", " ".join(tokens)))
+    text = " ".join(tokens)
+    if not (text.replace(" ", "").isalpha() and _SPELLED_SPECIALLY.isdisjoint(tokens)):  # Most need neither pattern.
+        text = _CAPITALS.sub(lambda word: word[0].upper(), _CLITIC.sub("", text))
     first = text[:1].upper()
     if first.lower() == text[:1]:  # Not so for ß, whose capital is two letters.
         text = first + text[1:]

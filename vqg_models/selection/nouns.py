@@ -53,6 +53,12 @@ def subjects_by_name() -> dict[str, set[str]]:
 
 
 @cache
+def _first_words() -> frozenset[str]:
+    """Of the names that have two."""
+    return frozenset(name.split()[0] for name in subjects_by_name() if " " in name) - DETERMINERS
+
+
+@cache
 def _usual_tags() -> dict[str, str]:
     entries = (line.partition(" ") for line in _lines("textblob", "en/en-lexicon.txt"))
     return {word: tag for word, _, tag in entries}
@@ -83,10 +89,10 @@ def _is_noun_here(word: str, before: str) -> bool:
 
 @lru_cache(maxsize=1 << 16)
 def things_in(tokens: tuple[str, ...]) -> tuple[Thing, ...]:
-    things, place = [], 0
+    things, place, first_words = [], 0, _first_words()
     while place < len(tokens):
-        word, pair = tokens[place], tokens[place : place + 2]
-        if len(pair) == 2 and word not in DETERMINERS and (name := singular(" ".join(pair))):
+        word = tokens[place]
+        if word in first_words and place + 1 < len(tokens) and (name := singular(f"{word} {tokens[place + 1]}")):
             things.append(Thing(place, place + 2, name))
             place += 1
         elif word in PEOPLE:

@@ -23,8 +23,8 @@ class Pool:
         self.usable = self._usable(phrase)
         # From here, an entry for each n-gram of each candidate.
         self.rows, self.orders, codes = ngrams(self.words)
-        _, self.columns = np.unique(codes, return_inverse=True)
-        self.idf = wording.idf_of(self.words)
+        distinct, self.columns = np.unique(codes, return_inverse=True)
+        self.idf = wording.idf_of(self.words, distinct, self.columns)
         self.lengths = np.bincount(self.rows[self.orders == 0], minlength=len(self.words))
 
     def _usable(self, phrase: int) -> np.ndarray:

@@ -86,6 +86,8 @@ class DiverseSet(ByAgreement):
             best = int(np.where(free, gain * prior, -1).argmax())
             rows.append(best)
             free &= meanings != meanings[best]
+            if len(rows) == wanted:
+                break
             covered = np.maximum(covered, similarity[best]).clip(max=1)
             gain = (np.maximum(similarity - covered, 0) * pool.weights).sum(1) * (1 - covered) * later_prior
         return pool.candidates.take(rows)

@@ -106,10 +106,9 @@ class Wording:
     idf: Idf | None = None
     training: TrainingQuestions | None = None
 
-    def idf_of(self, words: np.ndarray) -> np.ndarray:
-        """For each n-gram of the sentences, in the order of `ngrams`."""
+    def idf_of(self, words: np.ndarray, distinct: np.ndarray, place: np.ndarray) -> np.ndarray:
+        """For each n-gram of the sentences, in the order of `ngrams`. Its code is at its `place` in `distinct`."""
         if self.idf is not None:
-            distinct, place = np.unique(ngrams(words)[2], return_inverse=True)
             return self.idf.of(distinct)[place]
         of_word = np.where(words < len(self.vocabulary), COMMON_IDF / 2, PLAIN_IDF)
         sums = np.pad(of_word.cumsum(1), ((0, 0), (1, 0)))

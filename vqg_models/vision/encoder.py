@@ -74,6 +74,7 @@ class Encoder:
         self.spec = spec
         self.device = torch.device({"fp16": "cuda", "int8": "cpu"}.get(spec.precision, device))
         self.batch_size = batch_size
+        self.threads = cores()  # For int8.
         self.has_grid = grid or spec.layer == TOWER
         if spec.precision == "int8":
             self.session = _prepared_graph(spec, folder, graphs / f"{spec.id}.onnx")
@@ -101,7 +102,7 @@ class Encoder:
     def encode(self, sources: Iterable[T], read: Callable[[T], Source]) -> Iterator[Features | PictureError]:
         """One result a source, in order. `read` gives a path or bytes, which are decoded while the network runs."""
         if self.spec.precision == "int8":
-            yield from threaded(partial(self._in_int8, read), sources, cores(), self.batch_size)
+            yield from threaded(partial(self._in_int8, read), sources, self.threads, self.batch_size)
             return
         under_way: deque[tuple[list[Decoded], Wait]] = deque()
         is_queued = self.batcher.enqueue is not None
