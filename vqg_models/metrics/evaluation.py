@@ -48,12 +48,6 @@ class Evaluation:
     def reference_sentences(self) -> list[tuple[str, ...]]:
         return [tuple(map(as_sentence, texts)) for texts in self.references]
 
-    def count_ngrams(self, *, sets: bool) -> None:
-        """Do now what would otherwise be done on first use."""
-        _ = self.overlaps
-        if sets:
-            _ = self.diversities
-
     # These have a row for each distinct sentence of each photograph, or point into such rows.
 
     @cached_property

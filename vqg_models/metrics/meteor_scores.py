@@ -44,7 +44,7 @@ def align_all(written: Sequence[Counter[str]], references: Sequence[tuple[str, .
 
 @dataclass(frozen=True)
 class Meteor(SentenceMetric):
-    heading = "METEOR"
+    heading, waits_for_java = "METEOR", True
     meaning = "Agreement with the nearest question that people asked, allowing for synonyms and word forms."
 
     def of_sentences(self, evaluation: "Evaluation") -> np.ndarray | None:
@@ -66,7 +66,7 @@ class DistinctMeteor(Meteor):
 
 @dataclass(frozen=True)
 class Coverage(Metric):
-    heading, of_sets = "Coverage", True
+    heading, of_sets, waits_for_java = "Coverage", True, True
     meaning = "How well the set covers what people asked: for each of their questions, the best METEOR in the set."
 
     def statistics(self, evaluation: "Evaluation") -> np.ndarray | None:

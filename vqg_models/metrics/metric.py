@@ -18,6 +18,7 @@ class Metric(Part, ABC):
     meaning: ClassVar[str]  # One line, for a reader who is new to the field.
     scale: ClassVar[float] = 100  # As papers print their scores.
     of_sets: ClassVar[bool] = False  # Whether it needs several questions a photograph.
+    waits_for_java: ClassVar[bool] = False
 
     @abstractmethod
     def statistics(self, evaluation: "Evaluation") -> "np.ndarray | list[list[float]] | None":

@@ -48,12 +48,11 @@ def score(
         if with_meteor:
             sentences = evaluation.written, evaluation.reference_sentences
             evaluation.aligning = background.submit(meteor_scores.align_all, *sentences, spread)
-        evaluation.count_ngrams(sets=sets)  # While Java aligns.
-        for name, metric in metrics.items():
+        for name, metric in sorted(metrics.items(), key=lambda item: item[1].waits_for_java):
             statistics = metric.statistics(evaluation)
             if statistics is None:
                 continue
             blocks[name] = np.asarray(statistics, np.float64)
             if blocks[name].ndim != 2 or len(blocks[name]) != len(candidates):
                 raise VqgError(f"The metric {name} must give one row of numbers for each photograph.")
-    return Scorecard(blocks)
+    return Scorecard({name: blocks[name] for name in metrics if name in blocks})
