@@ -1,11 +1,13 @@
 """What a generator is given to learn from, and what it reports back."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from vqg_models.errors import VqgError
 from vqg_models.photograph import Photograph
 
 if TYPE_CHECKING:
@@ -66,3 +68,11 @@ class Fitted:
 
 def has_stalled(losses: Sequence[float], patience: int) -> bool:
     return len(losses) > patience and min(losses[-patience:]) > min(losses[:-patience]) - LEAST_GAIN
+
+
+def check_finite(epoch: Epoch, learning_rate: float) -> None:
+    if not math.isfinite(epoch["train_loss"] + epoch["val_loss"]):
+        raise VqgError(
+            f"The loss stopped being finite in epoch {epoch['epoch']}. "
+            f"Lower train.learning_rate from {learning_rate}, or set train.precision=fp32."
+        )

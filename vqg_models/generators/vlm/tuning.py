@@ -10,9 +10,8 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from vqg_models.devices import has_bfloat16
-from vqg_models.errors import VqgError
 from vqg_models.generators.checkpoints import Tensors, resume_checkpoint, save_checkpoint
-from vqg_models.generators.training import Epoch, Fitted, Training, TrainingData, has_stalled
+from vqg_models.generators.training import Epoch, Fitted, Training, TrainingData, check_finite, has_stalled
 from vqg_models.generators.vlm.adapter import Adapter
 from vqg_models.generators.vlm.language import Language
 from vqg_models.generators.vlm.prompts import TUNED
@@ -117,11 +116,7 @@ def fit(recipe: Adapted, training: Training) -> Fitted:
     while len(history) < recipe.epochs and not has_stalled([one["val_loss"] for one in history], recipe.patience):
         epoch = {"epoch": len(history) + 1} | tuner.train_epoch(train, len(history))
         epoch["val_loss"] = tuner.validate(val)
-        if not math.isfinite(epoch["train_loss"] + epoch["val_loss"]):
-            raise VqgError(
-                f"The loss stopped being finite in epoch {epoch['epoch']}. "
-                f"Lower train.learning_rate from {recipe.learning_rate}, or set train.precision=fp32."
-            )
+        check_finite(epoch, recipe.learning_rate)
         if all(epoch["val_loss"] < earlier["val_loss"] for earlier in history):
             best = adapter.state()
         with torch.autocast(training.device, torch.bfloat16, enabled=tuner.mixed):

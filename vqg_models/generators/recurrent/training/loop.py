@@ -11,14 +11,13 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from vqg_models.cuda_graphs import capture
 from vqg_models.devices import has_bfloat16
-from vqg_models.errors import VqgError
 from vqg_models.generators.checkpoints import copied, resume_checkpoint, save_checkpoint
 from vqg_models.generators.recurrent.networks.decoder import Network
 from vqg_models.generators.recurrent.recipes import Recurrent
 from vqg_models.generators.recurrent.training.examples import Photographs, Sentences, batches, draws, shuffled
 from vqg_models.generators.recurrent.training.fixed_shapes import CapturedGradients
 from vqg_models.generators.recurrent.training.gradients import Gradients
-from vqg_models.generators.training import Epoch, has_stalled
+from vqg_models.generators.training import Epoch, check_finite, has_stalled
 
 ACTIVE_VARIANCE = 0.01
 # RMSProp is Adam without momentum. This form is fused, and its first steps are not ten times too long.
@@ -54,11 +53,7 @@ class Trainer:
             self._resume(checkpoint)
         while not self._finished():
             epoch = {"epoch": len(self.history) + 1} | self.train_epoch(train, len(self.history)) | self.validate(val)
-            if not math.isfinite(epoch["train_loss"] + epoch["val_loss"]):
-                raise VqgError(
-                    f"The loss stopped being finite in epoch {epoch['epoch']}. "
-                    f"Lower train.learning_rate from {self.recipe.learning_rate}, or set train.precision=fp32."
-                )
+            check_finite(epoch, self.recipe.learning_rate)
             if all(epoch["val_loss"] < earlier["val_loss"] for earlier in self._comparable()):
                 self.best = copied(self.judged.state_dict())
             observe(self.judged, epoch)
