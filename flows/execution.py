@@ -19,12 +19,13 @@ from vqg.storage.ledger import Ledger
 from vqg.storage.runs import Run, all_runs, recorded
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
+from vqg.tasks.champions import provenance
+from vqg.tasks.champions.contestant import Arena
+from vqg.tasks.champions.crowning import crown, enrol
 from vqg.tasks.features.step import Features
 from vqg.tasks.fetch.step import Fetch
 from vqg.tasks.merge.step import Merge
-from vqg.tasks.results import provenance, tracking
-from vqg.tasks.results.contestant import Arena
-from vqg.tasks.results.crowning import crown, enrol
+from vqg.tasks.mlflow import tracking
 from vqg.tasks.step import Found, Spread, Step
 from vqg.tasks.train.step import EPOCHS, HISTORY, Train
 from vqg_models.errors import VqgError

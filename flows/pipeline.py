@@ -22,12 +22,12 @@ from vqg.flows.process import tune_process
 from vqg.flows.survey import Selection
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
-from vqg.tasks.results.catalogue import results_in
-from vqg.tasks.results.formats import markdown
-from vqg.tasks.results.live import followed
-from vqg.tasks.results.tables import tables
-from vqg.tasks.results.verdict import verdict
+from vqg.tasks.mlflow.live import followed
 from vqg.tasks.step import STAGES, Spread, Stage, Step
+from vqg.tasks.tables.catalogue import results_in
+from vqg.tasks.tables.formats import markdown
+from vqg.tasks.tables.tables import tables
+from vqg.tasks.tables.verdict import verdict
 from vqg_models.errors import VqgError
 
 log = logging.getLogger(__name__)

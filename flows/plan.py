@@ -7,6 +7,7 @@ from pathlib import Path
 
 from vqg.flows.config import Config
 from vqg.storage.workspace import Workspace
+from vqg.tasks.champions.choosing import find_parent
 from vqg.tasks.exemplars import Exemplars
 from vqg.tasks.features.calibration import Calibration
 from vqg.tasks.features.embeddings import Embeddings
@@ -19,7 +20,6 @@ from vqg.tasks.generate.step import Generate
 from vqg.tasks.generate.system import System
 from vqg.tasks.merge.step import Merge
 from vqg.tasks.report.step import Report
-from vqg.tasks.results.choosing import find_parent
 from vqg.tasks.score.controls import Controls
 from vqg.tasks.score.step import Score, Scoring
 from vqg.tasks.step import STAGES, Step, with_needs

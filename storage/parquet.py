@@ -47,7 +47,7 @@ def write_rows(path: Path, columns: Columns, rows: Iterable[Mapping[str, Any]]) 
         writer.write(rows)
 
 
-def read_rows(path: Path, columns: Sequence[str] | None = None, **equal: str) -> list[Row]:
+def read_table(path: Path, columns: Sequence[str] | None = None, **equal: str) -> pa.Table:
     """The rows whose columns have the given values."""
     table = pq.ParquetFile(path).read(columns and list({*columns, *equal}), use_threads=False)
     if equal:
@@ -55,4 +55,8 @@ def read_rows(path: Path, columns: Sequence[str] | None = None, **equal: str) ->
 
         for name, value in equal.items():
             table = table.filter(pc.equal(table[name], value))
-    return list((table.select(columns) if columns else table).to_pylist())
+    return table.select(columns) if columns else table
+
+
+def read_rows(path: Path, columns: Sequence[str] | None = None, **equal: str) -> list[Row]:
+    return list(read_table(path, columns, **equal).to_pylist())

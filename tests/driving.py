@@ -16,6 +16,8 @@ from vqg.flows.execution import Execution
 from vqg.flows.plan import plan
 from vqg.flows.survey import Selection, status
 from vqg.flows.sweep import load_sweep
+from vqg.tasks.generate.written import read_written
+from vqg_models.question import texts_of
 
 TINY = (
     *("features.backbone=resnet18", "train.hidden=32", "train.epochs=4", "train.kl_warmup=1", "score.meteor=false"),
@@ -98,6 +100,11 @@ def run_here(workspace, data, *overrides, preset="demo", spread=map, sweep=(), *
 
 def made(execution, name):
     return next(artifact for step, artifact in execution.done.items() if str(step) == name)
+
+
+def texts_in(generated, **equal):
+    """Each photograph's questions, by its id."""
+    return {one.image_id: texts_of(one.questions) for one in read_written(generated, **equal)}
 
 
 def stages_built(execution):

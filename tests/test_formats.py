@@ -15,8 +15,8 @@ from vqg.flows.plan import plan
 from vqg.storage.feature_files import FeatureFile
 from vqg.storage.parquet import read_rows
 from vqg.storage.workspace import FORMAT, Workspace
-from vqg.tasks.results.catalogue import find_model
-from vqg.tasks.results.crowning import enrol
+from vqg.tasks.champions.crowning import enrol
+from vqg.tasks.tables.catalogue import find_model
 from vqg_models import model_card
 
 ARCHIVES = sorted((Path(__file__).parent / "formats").glob("*.tar.xz"))

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 
-from vqg.tasks.results.catalogue import find_model
+from vqg.tasks.tables.catalogue import find_model
 
 PROGRAM = """
 import ctypes, logging, os, sys, warnings

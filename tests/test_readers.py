@@ -9,8 +9,8 @@ import vqg
 from vqg.flows.config import load_config
 from vqg.storage.parquet import write_rows
 from vqg.tasks.readers.own import read_own
-from vqg.tasks.results.formats import as_text
 from vqg.tasks.score.files import read_questions
+from vqg.tasks.tables.formats import as_text
 from vqg_models.errors import VqgError
 
 CLEAN = 'image_id,question\n1,"Is the café open, or not?"\n2,What’s that?\n2,Why?\n'

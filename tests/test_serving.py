@@ -6,13 +6,13 @@ from pathlib import Path
 
 import vqg
 from vqg.storage.workspace import Workspace
-from vqg.tasks.results.catalogue import find_model
+from vqg.tasks.tables.catalogue import find_model
 
 
 def test_data_addresses_are_taken_and_a_bad_entry_fails_alone(tmp_path):
     from pandas import DataFrame
 
-    from vqg.tasks.results.serving import QuestionModel
+    from vqg.tasks.mlflow.serving import QuestionModel
 
     with tarfile.open(Path(__file__).parent / "formats/1.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")

@@ -23,8 +23,8 @@ from vqg.storage.workspace import Workspace
 from vqg.tasks.fetch.scenes import Scene
 from vqg.tasks.merge.sources import DataSettings
 from vqg.tasks.readers.cells import cell_texts
-from vqg.tasks.results.formats import as_text
 from vqg.tasks.score.files import read_questions
+from vqg.tasks.tables.formats import as_text
 from vqg_models.errors import VqgError
 
 TWO = ["Who's that?", "Is it old, or new?"]

@@ -18,7 +18,7 @@ def load(path: PathLike | None = None, model: str | None = None, device: str = "
     """
     from vqg.storage.errors import StorageError
     from vqg.storage.workspace import Workspace
-    from vqg.tasks.results.choosing import find_model
+    from vqg.tasks.champions.choosing import find_model
     from vqg_models.errors import VqgError
     from vqg_models.model_card import CARD
 

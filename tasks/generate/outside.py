@@ -5,9 +5,12 @@ from typing import Any
 
 from vqg.storage.workspace import Workspace
 from vqg.tasks.generate.scope import Scope
-from vqg.tasks.generate.system import GENERATED, QUESTIONS, Description, System
+from vqg.tasks.generate.system import Description, System
+from vqg.tasks.generate.written import QUESTIONS, Written, write_written
+from vqg.tasks.merge.records import style_of
 from vqg.tasks.step import Found, Job, Step
 from vqg_models.errors import VqgError
+from vqg_models.question import Question
 
 SAMPLER = "file"
 
@@ -25,7 +28,7 @@ class Outside(System):
         return {f"systems.{self.model}": digest, "merge": found["merge"].digest}
 
     def build(self, job: Job) -> dict[str, Any]:
-        from vqg.storage.parquet import read_rows, write_rows
+        from vqg.storage.parquet import read_rows
         from vqg.tasks.readers.matching import match_images
         from vqg.tasks.score.files import read_questions
 
@@ -43,13 +46,13 @@ class Outside(System):
                 f"systems.{self.model}: {self.file} has no question for any photograph that this run scores{example}. "
                 f"Its first is {next(iter(written))[:100]}. `vqg export-split` writes out the photographs to ask about."
             )
-        rows = [
-            row | {"questions": questions.get(row["image_id"], [])}
-            for row in rows
-            if (row["dataset"], row["split"]) in covered
-        ]
-        write_rows(job.out / QUESTIONS, GENERATED, rows)
+        scored = []
+        for row in rows:
+            if (row["dataset"], row["split"]) in covered:
+                own = [Question(text, style_of(row["dataset"])) for text in questions.get(row["image_id"], [])]
+                scored.append(Written(row["dataset"], row["split"], row["image_id"], None, own))
+        write_written(job.out / QUESTIONS, scored)
         digest = self.inputs(job.workspace, job.found)[f"systems.{self.model}"]
-        several = any(len(row["questions"]) > 1 for row in rows)
+        several = any(len(one.questions) > 1 for one in scored)
         description = Description(self.model, SAMPLER, several, settings={"file": f"{self.file.name} {digest[:6]}"})
-        return description.facts() | {"photographs": len(rows)}
+        return description.facts() | {"photographs": len(scored)}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,13 +14,14 @@ from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg.tasks.features.stored import StoredPhotographs, by_encoder
 from vqg.tasks.generate.scope import Scope
-from vqg.tasks.generate.spreading import affordable_workers, over_cores
-from vqg.tasks.generate.system import GENERATED, QUESTIONS, Description, System
+from vqg.tasks.generate.system import Description, System
+from vqg.tasks.generate.written import QUESTIONS, Written, read_written, write_written
 from vqg.tasks.merge.records import style_of
 from vqg.tasks.progress import progress
 from vqg.tasks.step import Device, Found, Job, Settings, Step
 from vqg.tasks.train.step import MODEL, Train
 from vqg_models.generators.generator import Generator, Request
+from vqg_models.question import Question
 from vqg_models.samplers import Choosing, Sampler
 from vqg_models.streams import chunks
 
@@ -50,10 +52,11 @@ class Shard:
     stored: StoredPhotographs
     rows: list[dict[str, Any]]
 
-    def write(self) -> list[list[str]]:
+    def write(self) -> list[list[Question]]:
         graphs = self.stored.library.workspace.cache / "graphs"
         model = _model(self.model, self.model_digest, self.device, graphs)
-        return [chosen.texts for chosen in model.write(self.stored.photographs(self.rows), self.request)]
+        written = model.write(self.stored.photographs(self.rows), self.request)
+        return [[Question(text, self.request.style) for text in chosen.texts] for chosen in written]
 
 
 @lru_cache(maxsize=1)
@@ -63,6 +66,11 @@ def _model(folder: Path, digest: str, device: Device, graphs: Path) -> "Model":
     from vqg_models.runtime import Runtime
 
     return Model.load(folder, Runtime(choose_device(device).type, graphs))
+
+
+def _saved(rows: list[dict[str, Any]], shard: Path) -> Iterator[Written]:
+    for row, fields in zip(rows, read_json(shard), strict=True):
+        yield Written(row["dataset"], row["split"], row["image_id"], row["captions"], list(map(Question._make, fields)))
 
 
 def writing_settings(generator: Generator, sampler: Sampler, *, judged: bool) -> dict[str, Any]:
@@ -92,12 +100,11 @@ class Generate(System):
         return inputs | {"training": found["train"].address}  # Its facts name the training, whose twin may exist.
 
     def build(self, job: Job) -> dict[str, Any]:
-        from vqg.storage.parquet import read_rows, write_rows
-
         if "longer" in job.found:
-            rows = read_rows(job.found["longer"] / QUESTIONS)
-            shortened = (row | {"questions": row["questions"][: self.sampler.count]} for row in rows)
-            write_rows(job.out / QUESTIONS, GENERATED, shortened)
+            rows = [
+                replace(one, questions=one.questions[: self.sampler.count]) for one in read_written(job.found["longer"])
+            ]
+            write_written(job.out / QUESTIONS, rows)
             photographs = len(rows)
         else:
             photographs = self._write(job)
@@ -117,28 +124,16 @@ class Generate(System):
         )
 
     def _write(self, job: Job) -> int:
-        from vqg.storage.parquet import RowWriter
-
         groups = self._groups(job.found["merge"])
         saved = [job.work / f"shard-{number}.json" for number in range(len(groups))]
         waiting = [number for number, path in enumerate(saved) if not path.exists()]
         with progress(str(self), sum(len(groups[number]) for number in waiting)) as advance:
             shards = [self._shard(job, groups[number]) for number in waiting]
-            for number, written in zip(waiting, self._spread(job, shards), strict=True):
+            for number, written in zip(waiting, job.spread(Shard.write, shards), strict=True):
                 write_json(saved[number], written)
                 advance(len(written))
-        with RowWriter(job.out / QUESTIONS, GENERATED) as writer:
-            for group, path in zip(groups, saved, strict=True):
-                writer.write(row | {"questions": texts} for row, texts in zip(group, read_json(path), strict=True))
+        write_written(job.out / QUESTIONS, chain.from_iterable(map(_saved, groups, saved)))
         return sum(map(len, groups))
-
-    def _spread(self, job: Job, shards: list[Shard]) -> Iterator[list[list[str]]]:
-        may_spread = job.spread is map and self.train.generator.runs_in_workers and len(shards) > 2
-        workers = affordable_workers(self.train.conditions.device) if may_spread else 0
-        if workers < 2:
-            return job.spread(Shard.write, shards)
-        replace(shards[0], rows=shards[0].rows[:1]).write()  # So that loading does not count as a shard's time.
-        return over_cores(Shard.write, shards, workers)
 
     def _shard(self, job: Job, rows: list[dict[str, Any]]) -> Shard:
         trained, conditions = job.found["train"], self.train.conditions

@@ -5,11 +5,10 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from vqg.storage.store import Artifact
+from vqg.tasks.generate.written import read_written
 from vqg.tasks.merge.records import stable_fraction
 from vqg.tasks.step import Step
-
-QUESTIONS = "questions.parquet"
-GENERATED = {"dataset": str, "split": str, "image_id": str, "captions": str, "questions": list[str]}
+from vqg_models.question import texts_of
 
 
 @dataclass(frozen=True)
@@ -30,15 +29,15 @@ class Description:
 
 class System(Step):
     stage = "generate"
+    version = 2
 
 
 def sample_questions(generated: Artifact, photographs: int = 4, each: int = 4) -> str:
     """A few photographs' commonest questions, to show at the end of a run."""
-    from vqg.storage.parquet import read_rows
-
-    rows = sorted(read_rows(generated / QUESTIONS), key=lambda row: stable_fraction(row["image_id"], "shown"))
-    lines = [
-        f"  {row['image_id']}: {'  '.join(text for text, _ in Counter[str](row['questions']).most_common(each))}"
-        for row in rows[:photographs]
-    ]
+    lines = []
+    for written in sorted(read_written(generated), key=lambda one: stable_fraction(one.image_id, "shown"))[
+        :photographs
+    ]:
+        commonest = Counter(texts_of(written.questions)).most_common(each)
+        lines.append(f"  {written.image_id}: {'  '.join(text for text, _ in commonest)}")
     return "\n".join([f"Sample questions from {generated.identity.name}:", *lines])

@@ -12,13 +12,14 @@ from typing import Any
 from vqg.storage.parquet import read_rows
 from vqg.storage.store import Artifact
 from vqg.tasks.generate.scope import Scope
-from vqg.tasks.generate.system import QUESTIONS
+from vqg.tasks.generate.written import QUESTIONS, read_written
 from vqg.tasks.merge.library import Library
 from vqg.tasks.merge.records import stable_fraction
 from vqg.tasks.report.figures import sunburst
 from vqg.tasks.report.scores import Row, Scores
-from vqg.tasks.results.catalogue import Result, TableKey
 from vqg.tasks.score.step import training_questions
+from vqg.tasks.tables.catalogue import Result, TableKey
+from vqg_models.question import texts_of
 from vqg_models.text import tokenize
 from vqg_models.vision.pictures import PictureError, decode
 
@@ -77,10 +78,7 @@ class Gallery:
     ) -> dict[str, Any]:
         result = system.first
         key = {"dataset": result["dataset"], "split": result["split"]}
-        written = {
-            row["image_id"]: row["questions"]
-            for row in read_rows(generated / QUESTIONS, ["image_id", "questions"], **key)
-        }
+        written = {one.image_id: texts_of(one.questions) for one in read_written(generated, **key)}
         cider = {
             row["image_id"]: row["cider"]
             for row in read_rows(result.scored / "images.parquet", ["image_id", "cider"], control="", **key)

@@ -14,10 +14,10 @@ from vqg.tasks.report import figures, scores
 from vqg.tasks.report.audit import audit_of, learned_from
 from vqg.tasks.report.comparison import panels
 from vqg.tasks.report.gallery import Gallery
-from vqg.tasks.results.catalogue import Result, TableKey, model_settings, results_in
-from vqg.tasks.results.tables import differing, tables, too_few
-from vqg.tasks.results.verdict import verdict
 from vqg.tasks.step import STAGES
+from vqg.tasks.tables.catalogue import Result, TableKey, model_settings, results_in
+from vqg.tasks.tables.tables import differing, tables, too_few
+from vqg.tasks.tables.verdict import verdict
 from vqg.tasks.train.step import HISTORY
 from vqg_models.generators.recurrent.recipes import CAPTIONER
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from statistics import mean
 
 from vqg.tasks.generate.outside import SAMPLER as OUTSIDE
-from vqg.tasks.results.catalogue import Result
-from vqg.tasks.results.tables import Table
+from vqg.tasks.tables.catalogue import Result
+from vqg.tasks.tables.tables import Table
 from vqg_models.metrics.named import metric_named
 from vqg_models.samplers import parse_sampler
 

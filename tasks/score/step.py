@@ -13,7 +13,8 @@ from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg.tasks.features.stored import StoredPhotographs
 from vqg.tasks.generate.scope import Scope
-from vqg.tasks.generate.system import QUESTIONS, Description, System
+from vqg.tasks.generate.system import Description, System
+from vqg.tasks.generate.written import read_written
 from vqg.tasks.merge.records import stable_fraction
 from vqg.tasks.merge.step import Merge
 from vqg.tasks.score.cards import write_scores
@@ -22,6 +23,7 @@ from vqg.tasks.train.learned import Learned
 from vqg_models.metrics.java import has_java
 from vqg_models.metrics.named import all_metrics
 from vqg_models.metrics.protocol import signature
+from vqg_models.question import texts_of
 
 log = logging.getLogger(__name__)
 
@@ -141,13 +143,11 @@ class Score(Scoring):
         return training_questions(merged, system.seen)
 
     def entries(self, job: Job, dataset: str, split: str, references: dict[str, list[str]]) -> Iterator[Entry]:
-        from vqg.storage.parquet import read_rows
-
-        rows = read_rows(job.found["generate"] / QUESTIONS, dataset=dataset, split=split)
+        rows = read_written(job.found["generate"], dataset=dataset, split=split)
         if not rows:
             log.warning("%s has no questions for %s %s, and is left out of that table.", self.name, dataset, split)
             return
-        captions, written = rows[0]["captions"], {row["image_id"]: row["questions"] for row in rows}
+        captions, written = rows[0].captions, {row.image_id: texts_of(row.questions) for row in rows}
         own = [written[image_id] for image_id in references]
         yield Entry(dataset, split, references, own, captions=captions, sets=self._system(job).several)
         # Questions depend on their own photograph alone, so passing them on is feeding the model another one.

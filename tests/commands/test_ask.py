@@ -6,16 +6,15 @@ import sys
 
 import httpx
 import pytest
-from driving import EVERY_KIND, cli, made, run_here, started, wait_until
+from driving import EVERY_KIND, cli, made, run_here, started, texts_in, wait_until
 from PIL import Image
 
 import vqg
 from vqg.flows.servers import answers, free_port
 from vqg.storage.ledger import tracking_uri
-from vqg.storage.parquet import read_rows
 from vqg.storage.workspace import Workspace
 from vqg.tasks.fetch.scenes import Scene
-from vqg.tasks.results.catalogue import find_model
+from vqg.tasks.tables.catalogue import find_model
 from vqg_models.errors import VqgError
 
 
@@ -35,13 +34,10 @@ def picture(scenes):
 @pytest.mark.parametrize(("dataset", "style"), [("vqg-coco", None), ("vqa", "literal")])
 def test_ask_gives_the_questions_that_the_pipeline_scored(trained, scenes, model, sampler, n, dataset, style):
     execution = run_here(trained, scenes, *EVERY_KIND, until="generate")
-    rows = read_rows(
-        made(execution, f"generate {model} {sampler}") / "questions.parquet", dataset=dataset, split="test"
-    )[::-1]
-    paths = [scenes / f"coco/train2014/COCO_train2014_{int(row['image_id'][5:]):012d}.jpg" for row in rows]
-    assert [one["questions"] for one in vqg.load(trained.root, model).ask(paths, n, style=style)] == [
-        row["questions"] for row in rows
-    ]
+    scored = texts_in(made(execution, f"generate {model} {sampler}"), dataset=dataset, split="test")
+    paths = [scenes / f"coco/train2014/COCO_train2014_{int(image_id[5:]):012d}.jpg" for image_id in reversed(scored)]
+    answers = vqg.load(trained.root, model).ask(paths, n, style=style)
+    assert [one["questions"] for one in reversed(answers)] == list(scored.values())
 
 
 def test_the_same_pixels_give_the_same_questions(best, picture, tmp_path):

@@ -15,9 +15,9 @@ from pupil import WRONG, Answers, Pupil, by_number, moved, teach, write_table
 import vqg
 from vqg.storage.ledger import tracking_uri
 from vqg.storage.workspace import Workspace
-from vqg.tasks.results import challenge
-from vqg.tasks.results.catalogue import all_results, find_model, short_id
-from vqg.tasks.results.tracking import track
+from vqg.tasks.champions import challenge
+from vqg.tasks.mlflow.tracking import track
+from vqg.tasks.tables.catalogue import all_results, find_model, short_id
 from vqg_models.errors import VqgError
 from vqg_models.generators.training import Fitted
 

@@ -16,8 +16,8 @@ from vqg.flows.servers import answers, free_port
 from vqg.storage.ledger import Ledger, tracking_uri
 from vqg.storage.runs import recorded
 from vqg.storage.workspace import Workspace
-from vqg.tasks.results.catalogue import find_model
-from vqg.tasks.results.tracking import track
+from vqg.tasks.mlflow.tracking import track
+from vqg.tasks.tables.catalogue import find_model
 
 slow = pytest.mark.slow
 # Enough work in each stage for a kill to land inside it.

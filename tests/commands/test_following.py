@@ -19,11 +19,11 @@ from vqg.storage.ledger import Ledger, tracking_uri
 from vqg.storage.parquet import read_rows
 from vqg.storage.tracking import Tracker
 from vqg.storage.workspace import Workspace
-from vqg.tasks.results import tracking
-from vqg.tasks.results.catalogue import all_results
-from vqg.tasks.results.live import followed
-from vqg.tasks.results.tracking import track
-from vqg.tasks.results.verdict import verdict
+from vqg.tasks.mlflow import tracking
+from vqg.tasks.mlflow.live import followed
+from vqg.tasks.mlflow.tracking import track
+from vqg.tasks.tables.catalogue import all_results
+from vqg.tasks.tables.verdict import verdict
 from vqg.tasks.train.observer import Observer
 from vqg_models.errors import VqgError
 

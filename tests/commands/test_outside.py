@@ -13,7 +13,7 @@ from mlflow import MlflowClient
 
 import vqg
 from vqg.storage.ledger import tracking_uri
-from vqg.tasks.results.catalogue import all_results
+from vqg.tasks.tables.catalogue import all_results
 from vqg_models.errors import VqgError
 
 ARCHITECTURE = Path(__file__).parents[2] / "docs/architecture.md"

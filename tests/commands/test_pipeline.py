@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import psutil
+import pyarrow.parquet as pq
 import pytest
 import timm
 from driving import EVERY_KIND, TINY, cli, cli_json, made, run_here
@@ -17,10 +18,10 @@ import vqg
 from vqg.flows.config import PRESETS, load_config
 from vqg.flows.plan import plan
 from vqg.storage.ledger import tracking_uri
-from vqg.storage.parquet import read_rows, write_rows
-from vqg.tasks.results.catalogue import all_results
-from vqg.tasks.results.formats import markdown
-from vqg.tasks.results.tables import tables
+from vqg.storage.parquet import read_table
+from vqg.tasks.tables.catalogue import all_results
+from vqg.tasks.tables.formats import markdown
+from vqg.tasks.tables.tables import tables
 from vqg_models.generators.named import BUILT_IN
 from vqg_models.generators.recurrent.recipes import WordLevel
 
@@ -142,8 +143,8 @@ def test_compare_filters_sorts_pairs_and_exports(trained):
 
 def test_scoring_the_generated_file_gives_the_pipelines_scores(small, scenes, tmp_path):
     execution = run_here(small, scenes)
-    rows = read_rows(made(execution, "generate vae U10-5") / "questions.parquet", dataset="vqa", split="test")
-    write_rows(tmp_path / "ours.parquet", {"image_id": str, "questions": list[str]}, rows)
+    ours = read_table(made(execution, "generate vae U10-5") / "questions.parquet", dataset="vqa", split="test")
+    pq.write_table(ours, tmp_path / "ours.parquet")
     scores = vqg.score(tmp_path / "ours.parquet", next(scenes.glob("vqa/*")), meteor=False)
     result = next(
         one

@@ -8,7 +8,7 @@ from itertools import combinations
 from pathlib import Path
 
 import pytest
-from driving import cli, made, run_here
+from driving import cli, made, run_here, texts_in
 from playwright.sync_api import sync_playwright
 
 from vqg.storage.parquet import read_rows
@@ -16,8 +16,8 @@ from vqg.storage.workspace import Workspace
 from vqg.tasks.fetch.scenes import Scene
 from vqg.tasks.merge.sources import DataSettings
 from vqg.tasks.report.page import render_report
-from vqg.tasks.results.catalogue import all_results
 from vqg.tasks.step import STAGES
+from vqg.tasks.tables.catalogue import all_results
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")
@@ -138,8 +138,8 @@ def test_a_card_opens_and_marks_the_new_questions(desktop, busy):
     assert card.locator("mark:visible").count() > 0 and desktop.locator("#marks").is_visible()
     card.locator("summary").click()
     generated = next(one for one in busy.store.all("generate") if one.identity.name == "vae nucleus-1-30")
-    (row,) = read_rows(generated / "questions.parquet", image_id=card.locator("img").get_attribute("alt"))
-    assert sorted(card.locator(".generated li:visible").all_inner_texts()) == sorted(set(row["questions"]))
+    (texts,) = texts_in(generated, image_id=card.locator("img").get_attribute("alt")).values()
+    assert sorted(card.locator(".generated li:visible").all_inner_texts()) == sorted(set(texts))
     desktop.locator("select.system").first.select_option("retrieval / consensus")
     assert desktop.locator("mark:visible").count() == 0  # A retrieved question has been seen.
 

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from driving import TINY, cli, cli_json, made, run_here
+from driving import TINY, cli, cli_json, made, run_here, texts_in
 from mlflow import MlflowClient
 from PIL import Image
 from tiny_vlm import write_tiny_vlm
@@ -13,9 +13,8 @@ import vqg
 from vqg.flows import config
 from vqg.flows.config import load_config
 from vqg.storage.ledger import tracking_uri
-from vqg.storage.parquet import read_rows
 from vqg.storage.workspace import Workspace
-from vqg.tasks.results.catalogue import all_results, find_model
+from vqg.tasks.tables.catalogue import all_results, find_model
 from vqg.tasks.train.subset import learning_rows
 from vqg_models.vision.pretrained import SMALLER_SMOLVLM
 
@@ -77,11 +76,11 @@ def test_the_preset_has_bounds_only_without_a_gpu(monkeypatch):
 @pytest.mark.parametrize("model", ["vlm", "ensemble"])
 def test_an_exported_model_asks_what_the_pipeline_scored(ensemble, scenes, settings, model, tmp_path):
     execution = run_here(ensemble, scenes, *settings, preset="ensemble", until="generate")
-    rows = read_rows(made(execution, f"generate {model} diverse-3") / "questions.parquet", dataset="vqg-coco")
-    paths = [scenes / f"coco/train2014/COCO_train2014_{int(row['image_id'][5:]):012d}.jpg" for row in rows]
+    scored = texts_in(made(execution, f"generate {model} diverse-3"), dataset="vqg-coco")
+    paths = [scenes / f"coco/train2014/COCO_train2014_{int(image_id[5:]):012d}.jpg" for image_id in scored]
     cli("export", tmp_path / "model", "--model", model, "-w", ensemble.root)
     blank, *answers = vqg.load(tmp_path / "model").ask([Image.new("RGB", (99, 99)), *paths], 3)
-    assert [answer["questions"] for answer in answers] == [row["questions"] for row in rows]
+    assert [answer["questions"] for answer in answers] == list(scored.values())
     assert all(len(one["confidence"]) == len(one["questions"]) and one["model"] == model for one in answers)
     assert "blank" in blank["error"]
 

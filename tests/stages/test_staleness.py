@@ -13,7 +13,7 @@ from vqg.storage import digests
 from vqg.storage.workspace import Workspace
 from vqg.tasks.fetch.scenes import Scene
 from vqg.tasks.merge.library import Library
-from vqg.tasks.results.catalogue import find_model
+from vqg.tasks.tables.catalogue import find_model
 from vqg_models.errors import VqgError
 
 FRESH = ("fresh", "up to date")

@@ -16,7 +16,9 @@ from vqg.storage.digests import digest_value
 from vqg.storage.feature_files import FeatureFile
 from vqg.storage.parquet import read_rows
 from vqg.storage.workspace import Workspace
+from vqg.tasks.generate.written import read_written
 from vqg.tasks.step import with_needs
+from vqg_models.question import texts_of
 from vqg_models.vision.spec import EncoderSpec
 
 RECORD = Path(__file__).with_name("recorded.json")
@@ -48,7 +50,7 @@ def output(step, artifact):
     if step.stage == "train":
         return [epoch["val_loss"] for epoch in json.loads((artifact / "history.json").read_text())]
     if step.stage == "generate":
-        return [digest_value(row["questions"])[:4] for row in read_rows(artifact / "questions.parquet")]
+        return [digest_value(texts_of(one.questions))[:4] for one in read_written(artifact)]
     if step.name == "controls":  # Their questions are exact, so they stand for the metrics.
         return [result[name] for result in artifact.facts["results"] for name in result["intervals"]]
     if step.stage in ("merge", "vocab"):

@@ -41,7 +41,7 @@ def ask(
     verbose: Verbose = False,
 ) -> None:
     """Ask questions about photographs. The exit status is 1 if any got none."""
-    from vqg.tasks.results.exports import check_table_name, write_table
+    from vqg.tasks.exports import check_table_name, write_table
 
     if out:
         check_table_name(out)

@@ -20,8 +20,8 @@ def export(
     verbose: Verbose = False,
 ) -> None:
     """Copy a model out of the workspace, as a folder that works on any machine."""
-    from vqg.tasks.results.choosing import find_model
-    from vqg.tasks.results.provenance import export_model
+    from vqg.tasks.champions.choosing import find_model
+    from vqg.tasks.champions.provenance import export_model
     from vqg_models.model_card import read_card
 
     if folder.exists():
@@ -51,9 +51,9 @@ def export_split(
 ) -> None:
     """Write out the photographs and references of a split of the latest run's data, for another system to answer."""
     from vqg.storage.runs import all_runs
+    from vqg.tasks.exports import write_split
     from vqg.tasks.generate.scope import Scope
     from vqg.tasks.merge.sources import DataSettings
-    from vqg.tasks.results.exports import write_split
 
     if folder.exists():
         raise VqgError(f"{folder} already exists. Name a new folder.")
@@ -85,9 +85,9 @@ def export_questions(
     verbose: Verbose = False,
 ) -> None:
     """Write out the questions behind one row of `vqg compare`, a row a question."""
-    from vqg.tasks.results.catalogue import all_results
-    from vqg.tasks.results.exports import GENERATED, check_table_name, question_rows, write_table
-    from vqg.tasks.results.tables import variants
+    from vqg.tasks.exports import GENERATED, check_table_name, generated_rows, write_table
+    from vqg.tasks.tables.catalogue import all_results
+    from vqg.tasks.tables.tables import variants
 
     check_table_name(file)
     place = open_workspace(workspace).require()
@@ -110,5 +110,7 @@ def export_questions(
     if generated is None or place.store.damage(generated):
         raise VqgError("That result's questions are gone or damaged. Run its preset again to rebuild them.")
     origin = {"data": chosen["data"], "model_id": chosen["model_id"], "settings": labels[chosen.id]}
-    write_table(file, GENERATED, (row | origin for row in question_rows(generated, chosen["dataset"], chosen["split"])))
+    write_table(
+        file, GENERATED, (row | origin for row in generated_rows(generated, chosen["dataset"], chosen["split"]))
+    )
     print(file)

@@ -30,8 +30,8 @@ def _standing(model: dict[str, Any]) -> str:
 
 def models(json: Json = False, workspace: WorkspacePath = None, verbose: Verbose = False) -> None:
     """List the trained models, newest first, with their data, settings, validation scores and champions."""
-    from vqg.tasks.results.listing import list_models
-    from vqg.tasks.results.tables import differing
+    from vqg.tasks.champions.listing import list_models
+    from vqg.tasks.tables.tables import differing
 
     listed = list_models(open_workspace(workspace))
     if json:
@@ -47,8 +47,8 @@ def models(json: Json = False, workspace: WorkspacePath = None, verbose: Verbose
 
 def runs(json: Json = False, workspace: WorkspacePath = None, verbose: Verbose = False) -> None:
     """List the runs, newest first, with their data, models, validation scores and the settings that differ."""
-    from vqg.tasks.results.listing import list_runs
-    from vqg.tasks.results.tables import differing
+    from vqg.tasks.champions.listing import list_runs
+    from vqg.tasks.tables.tables import differing
 
     listed = list_runs(open_workspace(workspace))
     if json:

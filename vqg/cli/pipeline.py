@@ -51,10 +51,10 @@ def run(
 def _summarise(execution: "Execution") -> None:
     from vqg.tasks.generate.system import sample_questions
     from vqg.tasks.report.step import REPORT, publish
-    from vqg.tasks.results.catalogue import results_in
-    from vqg.tasks.results.formats import markdown
-    from vqg.tasks.results.tables import tables, too_few
-    from vqg.tasks.results.verdict import verdict
+    from vqg.tasks.tables.catalogue import results_in
+    from vqg.tasks.tables.formats import markdown
+    from vqg.tasks.tables.tables import tables, too_few
+    from vqg.tasks.tables.verdict import verdict
     from vqg_models.metrics.named import plug_in_metrics
 
     made = {
@@ -86,8 +86,8 @@ def _summarise(execution: "Execution") -> None:
 
 
 def _champions(workspace: Workspace, merges: list[Artifact]) -> list[str]:
-    from vqg.tasks.results.adoption import all_bodies
-    from vqg.tasks.results.choosing import champion_of, short_id
+    from vqg.tasks.champions.adoption import all_bodies
+    from vqg.tasks.champions.choosing import champion_of, short_id
 
     bodies, lines = all_bodies(workspace), []
     for body in (body for body in bodies if any(merged.digest in body.versions for merged in merges)):
@@ -135,7 +135,7 @@ def _latest_status(workspace: Workspace, *, json: bool) -> None:
     from vqg.flows.plan import plan
     from vqg.flows.sweep import plan_sweep
     from vqg.storage.runs import all_runs
-    from vqg.tasks.results.listing import list_runs
+    from vqg.tasks.champions.listing import list_runs
 
     runs = all_runs(workspace)
     if not runs:
@@ -174,7 +174,7 @@ def gc(
     from vqg.storage.files import locked
     from vqg.storage.garbage import find_garbage, remove
     from vqg.storage.runs import all_runs
-    from vqg.tasks.results.adoption import all_bodies
+    from vqg.tasks.champions.adoption import all_bodies
 
     place = open_workspace(workspace).require()
     with locked(place.locks / "gc", "collecting garbage"):

@@ -37,9 +37,9 @@ def compare(
     verbose: Verbose = False,
 ) -> None:
     """Tabulate the workspace's results: model x sampler x dataset, with controls and 95% intervals."""
-    from vqg.tasks.results import comparison, formats, rivals
-    from vqg.tasks.results.catalogue import all_results
-    from vqg.tasks.results.tables import tables, too_few
+    from vqg.tasks.tables import comparison, formats, rivals
+    from vqg.tasks.tables.catalogue import all_results
+    from vqg.tasks.tables.tables import tables, too_few
     from vqg_models.metrics.named import metric_named
 
     place = open_workspace(workspace)

@@ -74,7 +74,6 @@ class Generator(Part, ABC):
     judge: ClassVar[Judge | None] = None
     decoding: ClassVar[Part] = Part()  # What decides its candidates, but not its training.
     former_settings: ClassVar[tuple[tuple[str, Any], ...]] = ()  # For stored models that are older than a setting.
-    runs_in_workers: ClassVar[bool] = False  # Whether it is small enough for a run to load a copy on each core.
 
     @abstractmethod
     def fit(self, training: Training) -> Fitted | None:

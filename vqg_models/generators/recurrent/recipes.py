@@ -46,7 +46,6 @@ class WordLevel(Generator):
     decoding: ClassVar[Decoding] = Decoding()
     retrieves: ClassVar[bool] = False  # Whether the training questions go with the model.
     word_sources: ClassVar[tuple[str, ...]] = ("questions",)
-    runs_in_workers = True
 
     @property
     def needs(self) -> Needs:

@@ -8,8 +8,8 @@ from vqg.storage.files import write_json
 from vqg.storage.runs import all_runs
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
-from vqg.tasks.results.adoption import all_bodies, data_name, trained_models, version_of
-from vqg.tasks.results.catalogue import model_settings, results_in, short_id
+from vqg.tasks.champions.adoption import all_bodies, data_name, trained_models, version_of
+from vqg.tasks.tables.catalogue import model_settings, results_in, short_id
 from vqg.tasks.train.learned import LEARNED, MODEL, PROVENANCE, learned_by
 
 

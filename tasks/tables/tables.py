@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from vqg.storage.store import Artifact
-from vqg.tasks.results.catalogue import Result, TableKey
-from vqg.tasks.results.comparison import homes_of
+from vqg.tasks.tables.catalogue import Result, TableKey
+from vqg.tasks.tables.comparison import homes_of
 from vqg_models.metrics.named import metric_named, plug_in_metrics
 
 NAMED = 5  # Of the photographs that a system lacks.

@@ -8,16 +8,15 @@ from typing import Any
 from vqg.storage.files import replacing
 from vqg.storage.store import Artifact
 from vqg.tasks.generate.scope import Scope
-from vqg.tasks.generate.system import QUESTIONS
+from vqg.tasks.generate.written import QUESTION, question_rows, read_written
 from vqg.tasks.merge.library import Library
-from vqg.tasks.results.formats import as_text
+from vqg.tasks.tables.formats import as_text
 from vqg_models.errors import VqgError
 from vqg_models.streams import chunks
 from vqg_models.vision.folders import SUFFIXES
 
 REFERENCES = {"image": str, "image_id": str, "question": str}
-GENERATED = {"image_id": str, "dataset": str, "split": str, "rank": int, "question": str}
-GENERATED |= {"data": str, "model_id": str, "settings": str}
+GENERATED = {"image_id": str, "dataset": str, "split": str} | QUESTION | {"data": str, "model_id": str, "settings": str}
 
 
 def check_table_name(path: Path) -> None:
@@ -41,16 +40,10 @@ def write_table(path: Path, columns: Mapping[str, Any], rows: Iterable[Mapping[s
                 parquet.write(chunk)
 
 
-def question_rows(generated: Artifact, dataset: str, split: str) -> Iterator[dict[str, Any]]:
-    """A photograph that got no question has a row without one."""
-    from vqg.storage.parquet import read_rows
-
-    for row in read_rows(generated / QUESTIONS, dataset=dataset, split=split):
-        photograph = {"image_id": row["image_id"], "dataset": dataset, "split": split}
-        if not row["questions"]:
-            yield photograph
-        for rank, question in enumerate(row["questions"], 1):
-            yield photograph | {"rank": rank, "question": question}
+def generated_rows(generated: Artifact, dataset: str, split: str) -> Iterator[dict[str, Any]]:
+    for written in read_written(generated, dataset=dataset, split=split):
+        for row in question_rows(written.questions):
+            yield {"image_id": written.image_id, "dataset": dataset, "split": split} | row
 
 
 def write_split(folder: Path, merged: Artifact, library: Library, scope: Scope, dataset: str, split: str) -> int:

@@ -7,9 +7,9 @@ from typing import Any
 
 from tabulate import LATEX_ESCAPE_RULES, tabulate
 
-from vqg.tasks.results.catalogue import Result
-from vqg.tasks.results.tables import Table, variants
 from vqg.tasks.score.cards import flattened
+from vqg.tasks.tables.catalogue import Result
+from vqg.tasks.tables.tables import Table, variants
 
 
 def _laid_out(table: Table, style: str, escape: Callable[[str], str]) -> str:

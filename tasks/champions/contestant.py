@@ -9,18 +9,19 @@ from typing import Any
 from vqg.storage.digests import digest_value
 from vqg.storage.memo import Memo
 from vqg.storage.store import Artifact
+from vqg.tasks.champions.adoption import version_of
 from vqg.tasks.features.stored import FILE, StoredPhotographs
 from vqg.tasks.generate.step import writing_settings
-from vqg.tasks.generate.system import QUESTIONS
+from vqg.tasks.generate.written import read_written
 from vqg.tasks.merge.library import Library
 from vqg.tasks.merge.records import style_of
 from vqg.tasks.progress import progress
-from vqg.tasks.results.adoption import version_of
 from vqg.tasks.step import Device
 from vqg.tasks.train.learned import MODEL
 from vqg_models.generators.generator import Request
 from vqg_models.model_card import generator_of, read_card
 from vqg_models.photograph import FEATURES, encoder_folder
+from vqg_models.question import texts_of
 from vqg_models.samplers import parse_sampler
 from vqg_models.streams import chunks
 from vqg_models.vision.spec import EncoderSpec
@@ -81,11 +82,11 @@ class Contestant:
         photographs = read_rows(merged / "images.parquet", ["image_id", "sha256"])
         digests = {row["image_id"]: {"sha256": row["sha256"]} for row in photographs}
         return {
-            self.key(row | digests[row["image_id"]]): row["questions"]
+            self.key({"dataset": one.dataset} | digests[one.image_id]): texts_of(one.questions)
             for generated in store.all("generate")
             if self._is_own(generated) and not store.damage(generated)
-            for row in read_rows(generated / QUESTIONS, split="val")
-            if row["captions"] != "human"  # A new photograph has none.
+            for one in read_written(generated, split="val")
+            if one.captions != "human"  # A new photograph has none.
         }
 
     def _is_own(self, generated: Artifact) -> bool:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from vqg.storage.files import locked
 from vqg.storage.runs import Run
 from vqg.storage.workspace import Workspace
-from vqg.tasks.results.tracking import log_curves, parent_run
+from vqg.tasks.mlflow.tracking import log_curves, parent_run
 from vqg_models.generators.training import Epoch
 
 log = logging.getLogger(__name__)

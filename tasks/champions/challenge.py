@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from vqg.storage.champions import Body
 from vqg.storage.store import Artifact
+from vqg.tasks.champions.contestant import Arena, Contestant, Row
 from vqg.tasks.merge.records import stable_fraction
-from vqg.tasks.results.catalogue import short_id
-from vqg.tasks.results.contestant import Arena, Contestant, Row
+from vqg.tasks.tables.catalogue import short_id
 from vqg.tasks.train.learned import Learned, learned_by
 
 # New questions are written only until this many photographs are judged. Stored ones are all used.

@@ -6,9 +6,9 @@ from vqg.storage.champions import DRAWINGS, Body
 from vqg.storage.runs import all_runs
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
-from vqg.tasks.results.addresses import REGISTRY, registered_folder
-from vqg.tasks.results.adoption import all_bodies, trained_models, version_of
-from vqg.tasks.results.bodies import body_with
+from vqg.tasks.champions.addresses import REGISTRY, registered_folder
+from vqg.tasks.champions.adoption import all_bodies, trained_models, version_of
+from vqg.tasks.champions.bodies import body_with
 from vqg.tasks.train.learned import MODEL
 from vqg_models.errors import VqgError, unknown
 from vqg_models.generators.vlm.recipes import STARTER

@@ -12,15 +12,16 @@ from vqg.storage.ledger import Ledger
 from vqg.storage.runs import Run, all_runs
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
-from vqg.tasks.generate.system import GENERATED, QUESTIONS
-from vqg.tasks.results import registry
-from vqg.tasks.results.adoption import all_bodies
-from vqg.tasks.results.catalogue import result_key, results_in
+from vqg.tasks.champions.adoption import all_bodies
+from vqg.tasks.generate.written import QUESTIONS, read_written, write_written
+from vqg.tasks.mlflow import registry
 from vqg.tasks.score.cards import flattened
 from vqg.tasks.step import STAGES
+from vqg.tasks.tables.catalogue import result_key, results_in
 from vqg.tasks.train.step import HISTORY
 from vqg_models.generators.recurrent.recipes import CAPTIONER
 from vqg_models.generators.training import Epoch
+from vqg_models.question import texts_of
 
 if TYPE_CHECKING:
     from vqg.storage.tracking import Tracker
@@ -180,18 +181,16 @@ def _log_scores(tracker: "Tracker", parent: str, step: str, scored: Artifact, da
 
 def _log_questions(tracker: "Tracker", child: str, scored: Artifact, dataset: str) -> None:
     """All of them as Parquet, and the first few as a table that MLflow's UI shows."""
-    from vqg.storage.parquet import read_rows, write_rows
-
     store = tracker.workspace.store
     generated = store.at(scored.facts["generate"])
     if generated is None or store.damage(generated):
         return
-    rows = read_rows(generated / QUESTIONS, dataset=dataset)
+    rows = read_written(generated, dataset=dataset)
     with tempfile.TemporaryDirectory() as scratch:
-        write_rows(Path(scratch, QUESTIONS), GENERATED, rows)
+        write_written(Path(scratch, QUESTIONS), rows)
         tracker.client.log_artifact(child, str(Path(scratch, QUESTIONS)))
-    shown = {name: [row[name] for row in rows[:SHOWN_PHOTOGRAPHS]] for name in ("split", "image_id")}
-    shown["questions"] = ["\n".join(row["questions"][:SHOWN_QUESTIONS]) for row in rows[:SHOWN_PHOTOGRAPHS]]
+    shown = {name: [getattr(row, name) for row in rows[:SHOWN_PHOTOGRAPHS]] for name in ("split", "image_id")}
+    shown["questions"] = ["\n".join(texts_of(row.questions[:SHOWN_QUESTIONS])) for row in rows[:SHOWN_PHOTOGRAPHS]]
     with warnings.catch_warnings(action="ignore"):  # pandas' advice to MLflow.
         tracker.client.log_table(child, shown, "questions.json")
 

@@ -7,7 +7,7 @@ from vqg.storage.mlflow_database import CHAMPION, registered_versions
 from vqg.storage.runs import all_runs
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
-from vqg.tasks.results.bodies import body_with, new_body, place
+from vqg.tasks.champions.bodies import body_with, new_body, place
 from vqg_models.generators.recurrent.recipes import CAPTIONER
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from vqg.tasks.results.catalogue import Result, TableKey
+from vqg.tasks.tables.catalogue import Result, TableKey
 from vqg_models.errors import unknown
 
 

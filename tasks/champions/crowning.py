@@ -8,11 +8,11 @@ from vqg.storage.digests import digest_value
 from vqg.storage.files import locked
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
-from vqg.tasks.results.adoption import all_bodies
-from vqg.tasks.results.bodies import place
-from vqg.tasks.results.catalogue import short_id
-from vqg.tasks.results.challenge import Outcome, challenge
-from vqg.tasks.results.contestant import Arena
+from vqg.tasks.champions.adoption import all_bodies
+from vqg.tasks.champions.bodies import place
+from vqg.tasks.champions.challenge import Outcome, challenge
+from vqg.tasks.champions.contestant import Arena
+from vqg.tasks.tables.catalogue import short_id
 from vqg_models.errors import VqgError
 from vqg_models.generators.named import all_generators
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from vqg.tasks.results.catalogue import Result
-from vqg.tasks.results.tables import variants
 from vqg.tasks.score.cards import read_scorecard
+from vqg.tasks.tables.catalogue import Result
+from vqg.tasks.tables.tables import variants
 from vqg_models.errors import VqgError, unknown
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from vqg.storage.ledger import Ledger
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace, workspace_of
-from vqg.tasks.results.adoption import all_bodies, data_name, version_of
-from vqg.tasks.results.choosing import find_model, short_id
+from vqg.tasks.champions.adoption import all_bodies, data_name, version_of
+from vqg.tasks.champions.choosing import find_model, short_id
 from vqg.tasks.train.learned import MODEL, parent_of
 from vqg_models.photograph import encoder_folder
 from vqg_models.vision.spec import WEIGHTS_STEM

@@ -7,12 +7,12 @@ from typing import Any
 from vqg.storage.ledger import Ledger
 from vqg.storage.runs import Run, all_runs
 from vqg.storage.workspace import Workspace
-from vqg.tasks.results.adoption import all_bodies, trained_models
-from vqg.tasks.results.bodies import body_with
-from vqg.tasks.results.catalogue import short_id
-from vqg.tasks.results.choosing import champion_of
-from vqg.tasks.results.provenance import provenances
-from vqg.tasks.results.registry import registered_name, version_key
+from vqg.tasks.champions.adoption import all_bodies, trained_models
+from vqg.tasks.champions.bodies import body_with
+from vqg.tasks.champions.choosing import champion_of
+from vqg.tasks.champions.provenance import provenances
+from vqg.tasks.mlflow.registry import registered_name, version_key
+from vqg.tasks.tables.catalogue import short_id
 from vqg.tasks.train.learned import MODEL
 
 

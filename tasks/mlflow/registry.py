@@ -11,8 +11,8 @@ from vqg.storage.ledger import Ledger
 from vqg.storage.mlflow_database import CHAMPION
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
-from vqg.tasks.results.adoption import all_bodies, data_name, version_of
-from vqg.tasks.results.catalogue import model_settings, short_id
+from vqg.tasks.champions.adoption import all_bodies, data_name, version_of
+from vqg.tasks.tables.catalogue import model_settings, short_id
 from vqg.tasks.train.learned import MODEL
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def set_aliases(tracker: "Tracker") -> None:
 
 def registered(tracker: "Tracker", trained: Artifact, run_id: str | None) -> Any:
     """The model's version. If it has none, it is logged with this run, or else with one of its own."""
-    from vqg.tasks.results.packaging import package
+    from vqg.tasks.mlflow.packaging import package
 
     name = registered_name(trained)
     if version := tracker.version(name, tracker.ledger.entries.get(version_key(trained))):

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from statistics import mean
 from typing import TYPE_CHECKING
 
-from vqg.tasks.results.catalogue import Result
-from vqg.tasks.results.tables import variants
 from vqg.tasks.score.cards import read_scorecard
+from vqg.tasks.tables.catalogue import Result
+from vqg.tasks.tables.tables import variants
 
 if TYPE_CHECKING:
     from vqg_models.metrics.scorecard import Scorecard

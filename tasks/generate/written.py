@@ -1,0 +1,71 @@
+"""A system's `questions.parquet`: a row for each question, and an empty one for a photograph that got none."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vqg.storage.store import Artifact
+from vqg_models.question import Question
+from vqg_models.streams import chunks
+
+QUESTIONS = "questions.parquet"
+PHOTOGRAPH = {"dataset": str, "split": str, "image_id": str, "captions": str}
+QUESTION = {"rank": int, "question_id": str, "question": str, "style": str, "answer": str, "confidence": float}
+ROWS_AT_ONCE = 50_000
+
+
+@dataclass(frozen=True)
+class Written:
+    """What a system wrote for one photograph."""
+
+    dataset: str
+    split: str
+    image_id: str
+    captions: str | None  # Whether it read human or generated ones.
+    questions: list[Question]  # Best first.
+
+
+def question_rows(questions: Iterable[Question]) -> list[dict[str, Any]]:
+    """The columns of QUESTION, which every export shares."""
+    rows = [
+        dict(zip(QUESTION, (rank, question.id, *question), strict=True)) for rank, question in enumerate(questions, 1)
+    ]
+    return rows or [{}]
+
+
+def write_written(path: Path, photographs: Iterable[Written]) -> None:
+    from vqg.storage.parquet import RowWriter
+
+    with RowWriter(path, PHOTOGRAPH | QUESTION) as writer:
+        for chunk in chunks(_rows(photographs), ROWS_AT_ONCE):
+            writer.write(chunk)
+
+
+def _rows(photographs: Iterable[Written]) -> Iterator[dict[str, Any]]:
+    for written in photographs:
+        photograph = {name: getattr(written, name) for name in PHOTOGRAPH}
+        for row in question_rows(written.questions):
+            yield photograph | row
+
+
+def read_written(generated: Artifact, **equal: str) -> list[Written]:
+    """The photographs whose dataset, split or image_id is as given."""
+    from vqg.storage.parquet import read_table
+
+    table = read_table(generated / QUESTIONS, **equal)
+    if "questions" in table.column_names:
+        return [Written(**row | {"questions": list(map(Question, row["questions"]))}) for row in table.to_pylist()]
+    photographs: list[Written] = []
+    distinct: dict[tuple[Any, ...], Question] = {}  # Samples repeat, and a run may have millions.
+    for batch in table.to_batches(ROWS_AT_ONCE):
+        ranks = batch["rank"].to_pylist()
+        firsts = batch.take([row for row, rank in enumerate(ranks) if rank in (1, None)] or [0])
+        starts = iter(firsts.select(list(PHOTOGRAPH)).to_pylist())
+        fields = zip(*(batch[name].to_pylist() for name in ("question", *Question._fields[1:])), strict=True)
+        for rank, values in zip(ranks, fields, strict=True):
+            if rank in (1, None):
+                photographs.append(Written(**next(starts), questions=[]))
+            if rank:
+                photographs[-1].questions.append(distinct.get(values) or distinct.setdefault(values, Question(*values)))
+    return photographs

@@ -1,0 +1,1 @@
+"""What MLflow is told: runs, the registry, and models to serve."""

@@ -1,1 +1,0 @@
-"""What reads finished runs: tables, exports, MLflow and serving."""
