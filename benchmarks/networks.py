@@ -12,10 +12,8 @@ import torch
 
 from benchmarks import baseline
 from benchmarks.timing import Measurement, rates
-from vqg_models.generators.generator import Request
 from vqg_models.generators.recurrent.batches import Cues
 from vqg_models.generators.recurrent.networks.decoder import Network, Sizes
-from vqg_models.generators.recurrent.networks.vae import VAE
 from vqg_models.generators.recurrent.proposer import WordProposer
 from vqg_models.generators.recurrent.recipes import Vae
 from vqg_models.generators.recurrent.training.examples import Photographs, Sentences
@@ -24,6 +22,8 @@ from vqg_models.generators.recurrent.training.loop import Trainer
 from vqg_models.generators.recurrent.weights import Weights
 from vqg_models.model_card import CARD, write_card
 from vqg_models.photograph import randomness
+from vqg_models.recipe import Recipe
+from vqg_models.request import Request
 from vqg_models.samplers import Uniform
 from vqg_models.text import render
 from vqg_models.vocabulary import END, START, Vocabulary
@@ -95,19 +95,19 @@ def trained_model(text: Text, cache: Path, device: torch.device) -> Weights:
     if not (folder / CARD).exists():
         torch.manual_seed(0)
         recipe, sizes = replace(RECIPE, epochs=1), Sizes(WORDS, image=FEATURES)
-        network = VAE(recipe, sizes)
+        network = recipe.network(sizes)
         trainer = Trainer(network, recipe, Photographs({"image": text.features}), 0, device)
         trainer.fit(text.sentences(slice(HELD_OUT, 70_000)), text.sentences(slice(HELD_OUT)), None, lambda *_: None)
         folder.mkdir(parents=True, exist_ok=True)
         card = Weights(recipe, sizes, text.vocabulary, Vocabulary(), network=network).save(folder)
-        write_card(folder, "vae", recipe, 0, **card)
-    return Weights.load(folder, device.type)
+        write_card(folder, Recipe("vae", "vae", recipe).card() | card)
+    return Weights.load(RECIPE, folder, device.type)
 
 
 def measure_training(text: Text, device: torch.device) -> Measurement:
     """Both start from the same weights, and see the same batches in the same order."""
     torch.manual_seed(0)
-    network = VAE(RECIPE, Sizes(WORDS, image=FEATURES))
+    network = RECIPE.network(Sizes(WORDS, image=FEATURES))
     plain = _as_baseline(network, device)
     optimizer = torch.optim.Adam(plain.parameters(), RECIPE.learning_rate)
     trainer = Trainer(network, RECIPE, Photographs({"image": text.features}), 0, device)

@@ -12,9 +12,9 @@ from peft import get_peft_model_state_dict, set_peft_model_state_dict
 from benchmarks.timing import Measurement, rates
 from benchmarks.vlm_baseline import Plain
 from vqg_models.generators.vlm.recipes import Adapted
-from vqg_models.generators.vlm.starter import starter_folder
 from vqg_models.generators.vlm.tuning import MAX_GRADIENT_NORM, Lesson, Tuner
 from vqg_models.questioner import Questioner
+from vqg_models.untrained import untrained_folder
 from vqg_models.vision.encoder import Encoder
 from vqg_models.vision.pretrained import SMOLVLM, WEIGHTS, model_file
 
@@ -37,7 +37,7 @@ class _Embedded:
 
 def measure(corpus: Path, device: torch.device) -> list[Measurement]:
     plain = Plain(model_file(SMOLVLM, WEIGHTS).parent, device)
-    questioner = Questioner(starter_folder(), device=device.type)
+    questioner = Questioner(untrained_folder("starter"), device=device.type)
     paths = [corpus / "coco" / line for line in (corpus / "coco/full_size.txt").read_text().split()]
     return [_asking(plain, questioner, paths), _training(plain, questioner.encoders["embeddings"], corpus, device)]
 

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Annotated, Any, Self, get_args, get_origin
 
 import yaml
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, model_validator
 from pydantic.fields import FieldInfo
 
+from vqg.flows.definitions import CONTROLS, Definitions, with_members
 from vqg.tasks.exemplars import ExemplarSettings
 from vqg.tasks.features.settings import FeatureSettings
 from vqg.tasks.fetch.step import FetchSettings
@@ -25,17 +26,20 @@ from vqg_models.generators.named import all_generators
 from vqg_models.gpus import has_gpu
 
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.yaml"))}
-CONTROLS = ("constant", "random", "human")
 ON_CPU = "on_cpu."  # A file's defaults for a machine without a GPU.
-SYSTEM = "systems."
+SYSTEM, DEFINE = "systems.", "define."
 _PATHS = ("data.path", "features.weights", "place.weights")
+_FOR_MODELS = ("captions", "define.", "exemplars.", "features.", "generate.premise_check", "place.", "train.", "vocab.")
+Data = Path | str | Sequence[Path | str] | None
 
 
 class Config(Settings):
     name: str = Field("run", pattern=r"^[\w. -]{1,80}$")
     """Names the run in MLflow and the report. By default the preset's or the file's name."""
     models: list[str] = Field(["vae"])
-    """The models to train."""
+    """The models to train: kinds of model, or names from `define`."""
+    define: dict[str, Any] = Field({})
+    """`define.NAME.SETTING` gives [one model](models.md#naming-your-own) its own kind, settings and judge."""
     systems: dict[Annotated[str, Field(pattern=r"^\w[\w.-]{0,59}$")], Path] = Field({})
     """`systems.NAME=FILE` scores another system's questions as the model NAME."""
     seeds: list[Annotated[int, Field(ge=0, lt=2**31)]] = Field([0], min_length=1)
@@ -61,20 +65,52 @@ class Config(Settings):
         for name in self.systems:
             if name in all_generators() or name in CONTROLS:
                 raise VqgError(f"systems.{name}: that is the name of one of vqg's own. Choose another.")
+            if name in self.definitions.names:
+                raise VqgError(f"systems.{name}: a model under `define` has that name. Choose another.")
         return self
 
-    @staticmethod
-    def restored(saved: dict[str, Any]) -> "Config":
-        """The settings that were kept with a run."""
-        return _validated(saved)
+    @property
+    def definitions(self) -> Definitions:
+        return Definitions(
+            self.define, self.train.model_dump(exclude_none=True) | self.vocab.model_dump(exclude_none=True)
+        )
+
+    def unread(self) -> set[str]:
+        """The names of the settings that are for models, and that none of these reads."""
+        models = [self.definitions.recipe(name) for name in self.models]
+        read = {"train.init_from", "train.track_samplers"} if models else set()
+        if any(model.judge for model in models):
+            read.add("generate.premise_check")
+        for recipe in (recipe for model in models for recipe in with_members(model)):
+            needs = recipe.generator.needs
+            read |= {f"{DEFINE}{recipe.name}.", *(f"{encoder}." for encoder in needs.encoders)}
+            read |= {
+                name for name, is_read in (("exemplars.", needs.exemplars), ("captions", needs.captions)) if is_read
+            }
+            for name in recipe.generator.settable():
+                if f"{recipe.name}.{name}" not in self.define:
+                    read |= {f"train.{name}", f"vocab.{name}"}
+        sections = tuple(name for name in read if name.endswith("."))
+        names = [*_DECLARED, *(DEFINE + key for key in self.define)]
+        return {
+            name for name in names if name.startswith(_FOR_MODELS) and not (name in read or name.startswith(sections))
+        }
 
     def scope(self, *, reads_captions: bool = False) -> Scope:
         splits = tuple(sorted(set(self.generate.splits)))
         return Scope(splits, self.captions if reads_captions else None, self.generate.max_photographs)
 
     def saved(self) -> dict[str, Any]:
-        """The resolved form that is kept with a run and logged, without any password in a mirror's address."""
+        """What is kept with a run and logged. It has no setting that no model reads, and no mirror's password."""
         values = self.model_dump(mode="json")
+        for key in self.unread():
+            section, _, name = key.partition(".")
+            if section == "define":
+                del values[section][name]
+            elif name:
+                values[section][name] = _DEFAULTS[key]
+            else:
+                values[key] = _DEFAULTS[key]
         for name, address in values["fetch"].items():
             if isinstance(address, str):
                 values["fetch"][name] = re.sub(r"//[^/]*@", "//", address)
@@ -91,23 +127,50 @@ def all_settings(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, Fi
 
 
 _DECLARED = {name: declared for name, declared, _ in all_settings(Config())}
+_DEFAULTS = {name: value for name, _, value in all_settings(Config())}
 
 
-def load_config(source: str, overrides: Sequence[str] = (), data: Path | str | None = None) -> Config:
+def load_config(source: str, overrides: Sequence[str] = (), data: Data = None) -> Config:
     """`source` is a preset or a YAML file, which may build on a preset with `preset: NAME`."""
-    values = _from_source(source)
+    return load_configs(source, [overrides], data)[0]
+
+
+def load_configs(source: str, variants: Sequence[Sequence[str]], data: Data) -> list[Config]:
+    """One for each list of overrides. They are one run, in which some model must read each of the user's settings."""
+    preset, file = _from_source(source)
+    configs, chosen = [], set[str]()
+    for overrides in variants:
+        given = _from_overrides(overrides)
+        configs.append(_config(preset | file | given, data))
+        own = given if "models" in given else file | given  # A file's settings may be for the models that it named.
+        values = {name: value for name, _, value in all_settings(configs[-1])}
+        chosen |= {name for name in own if name not in values or values[name] != _DEFAULTS[name]}
+    if unread := sorted(chosen.intersection(*(config.unread() for config in configs))):
+        models = ", ".join(dict.fromkeys(name for config in configs for name in config.models)) or "none"
+        raise VqgError(
+            f"No model of this run ({models}) reads {', '.join(unread)}. Leave that out, or name other models."
+        )
+    return configs
+
+
+def _from_overrides(overrides: Sequence[str]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
     for override in overrides:
         key, equals, text = override.partition("=")
         if not equals:
             raise VqgError(f"'{override}' is not a setting. Write key=value, as in train.epochs=3.")
         structured = text.startswith(("[", "{")) or text in ("null", "~")
         values |= _flat({key.strip(): _yaml(text, override) if structured else text}, Path.cwd())
+    return values
+
+
+def _config(values: dict[str, Any], data: Data) -> Config:
     bounds = {key.removeprefix(ON_CPU): values.pop(key) for key in list(values) if key.startswith(ON_CPU)}
     device = values.get("device", "auto")
     if bounds and (device == "cpu" or (device == "auto" and not has_gpu())):
         values = bounds | values
-    if data is not None:
-        values |= _flat({"data.path": str(data)}, Path.cwd())
+    if data not in (None, [], ()):
+        values |= _flat({"data.path": data}, Path.cwd())
     nested: dict[str, Any] = {"place": {"backbone": Config().place.backbone}}
     for key, value in values.items():
         section, _, name = key.partition(".")
@@ -115,18 +178,11 @@ def load_config(source: str, overrides: Sequence[str] = (), data: Path | str | N
             nested.setdefault(section, {})[name] = value
         else:
             nested[key] = value
-    return _validated(nested)
+    return Config.checked(nested)
 
 
-def _validated(nested: dict[str, Any]) -> Config:
-    try:
-        return Config(**nested)
-    except ValidationError as error:
-        problems = (f"{'.'.join(map(str, one['loc']))}={one['input']}: {one['msg']}" for one in error.errors())
-        raise VqgError("; ".join(problems) + ".") from None
-
-
-def _from_source(source: str) -> dict[str, Any]:
+def _from_source(source: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The values that a preset gives, and those that the user's file does."""
     path = PRESETS.get(source, Path(source).expanduser())
     if not path.is_file() and path.suffix.lower() not in (".yaml", ".yml"):
         raise unknown("preset", source, PRESETS)
@@ -135,8 +191,10 @@ def _from_source(source: str) -> dict[str, Any]:
         raise VqgError(f"{path} must hold settings as `key: value` lines.")
     if (base := document.pop("preset", None)) is not None and str(base) not in PRESETS:
         raise unknown("preset", str(base), PRESETS)
+    inherited = _from_source(base)[0] if base else {}
     name = "".join(character if character.isalnum() else "-" for character in path.stem[:80])
-    return (_from_source(base) if base else {}) | {"name": name} | _flat(document, path.resolve().parent)
+    own = {"name": name} | _flat(document, path.resolve().parent)
+    return (inherited | own, {}) if source in PRESETS else (inherited, own)
 
 
 def _yaml(text: str, where: object) -> Any:
@@ -157,16 +215,22 @@ def _flat(document: dict[Any, Any], folder: Path, prefix: str = "") -> dict[str,
         if key.startswith(SYSTEM):
             values[key] = _absolute(key, value, folder)
             continue
-        if key not in _DECLARED or key == "systems":
+        if key.startswith(DEFINE) and key.count(".") > 1 and not isinstance(value, dict):
+            values[key] = value
+            continue
+        if key not in _DECLARED or key in ("systems", "define"):
             if not isinstance(value, dict):
                 raise unknown("setting", key, _DECLARED)
             values |= _flat(value, folder, f"{key}.")
             continue
         kind = _DECLARED[key].annotation
-        if list in map(get_origin, (kind, *get_args(kind))) and not isinstance(value, list | None):
-            value = [part.strip() for part in str(value).split(",")]
-        if key in _PATHS and value is not None:
+        if key == "data.path" and isinstance(value, list | tuple) and value:
+            paths = list(dict.fromkeys(_absolute(key, one, folder) for one in value))
+            value = paths if len(paths) > 1 else paths[0]
+        elif key in _PATHS and value is not None:
             value = _absolute(key, value, folder)
+        elif list in map(get_origin, (kind, *get_args(kind))) and not isinstance(value, list | None):
+            value = [part.strip() for part in str(value).split(",")]
         values[key] = value
     return values
 

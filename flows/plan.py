@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vqg.flows.config import Config
+from vqg.flows.definitions import with_members
 from vqg.storage.workspace import Workspace
 from vqg.tasks.champions.choosing import find_parent
 from vqg.tasks.exemplars import Exemplars
@@ -28,10 +29,10 @@ from vqg.tasks.train.step import Conditions, Train
 from vqg.tasks.vocab import Vocab
 from vqg_models.errors import VqgError
 from vqg_models.generators.generator import Generator
-from vqg_models.generators.named import all_generators, generator_named
-from vqg_models.generators.vlm.recipes import STARTER
-from vqg_models.model_card import CARD, generator_of, read_card
+from vqg_models.generators.pool import Pool
+from vqg_models.model_card import CARD
 from vqg_models.photograph import encoder_folder
+from vqg_models.recipe import Recipe, stored_recipe
 from vqg_models.samplers import Sampler, parse_sampler
 
 log = logging.getLogger(__name__)
@@ -54,27 +55,30 @@ def in_order(steps: Iterable[Step]) -> list[Step]:
 def scorings(config: Config, workspace: Workspace) -> list[Scoring]:
     """The steps of the score stage, which lead to all that come before."""
     parent = find_parent(workspace, config.train.init_from) if config.train.init_from else None
-    generators = {name: _configured(name, config, _own_parent(name, parent)) for name in config.models}
+    recipes = {name: config.definitions.recipe(name, _own_parent(name, parent)) for name in config.models}
+    generators = {name: recipe.generator for name, recipe in recipes.items()}
+    with_parts = [one.generator for recipe in recipes.values() for one in with_members(recipe)]
+    if not (parent or config.place.weights) and any("place" in one.needs.features for one in with_parts):
+        raise VqgError("place-joint needs a second backbone. Name it with place.backbone=NAME and place.weights=FILE.")
     reads_captions = any(generator.needs.captions for generator in generators.values())
     inherited = _inherited(parent, workspace) if parent else None
     scope = replace(config.scope(reads_captions=reads_captions), inherited=inherited)
 
     merge = Merge(config.data, fetch_step(config.fetch, config.data))
-    inputs = _inputs(config, _with_parts(config, generators, parent), scope, merge, parent)
+    inputs = _inputs(config, with_parts, scope, merge, parent)
     trainings = _Trainings(config, inputs, inherited)
     systems: list[System] = []
     for name, samplers in _samplers(config, generators).items():
         for seed in dict.fromkeys(config.seeds):
-            systems += _generates(
-                trainings.of(name, generators[name], seed, _own_parent(name, parent)), samplers, scope, config
-            )
+            train = trainings.of(recipes[name], seed, _own_parent(name, parent))
+            systems += _generates(train, samplers, scope, config)
     systems += [Outside(name, file, scope, merge) for name, file in config.systems.items()]
     scores = [Score(system, config.score, scope, merge) for system in systems]
     return [*scores, Controls("controls", config.score, scope, merge)]
 
 
 def _inherited(parent: Path, workspace: Workspace) -> Learned | None:
-    if read_card(parent)["name"] == STARTER:
+    if not stored_recipe(parent).generator.learns:
         return None
     learned = learned_in(parent, workspace)
     if learned is None:
@@ -91,21 +95,6 @@ def _own_parent(name: str, parent: Path | None) -> Path | None:
     if parent and (parent / name / CARD).exists():
         return parent / name
     return parent
-
-
-def _configured(name: str, config: Config, parent: Path | None) -> Generator:
-    generator = generator_named(name)
-    given = config.train.model_dump(exclude_none=True) | config.vocab.model_dump(exclude_none=True)
-    if parent is None:
-        if "place" in generator.needs.features and not config.place.weights:
-            raise VqgError(f"{name} needs a second backbone. Name it with place.backbone=NAME and place.weights=FILE.")
-        return generator.configured(given)
-    card = read_card(parent)
-    if card["name"] != name:
-        raise VqgError(f"train.init_from is a {card['name']} model, not {name}. Set models=[{card['name']}].")
-    generator = generator.continuing(generator_of(card)).configured(given)
-    generator.check_continues(generator_of(card))
-    return generator
 
 
 def _inputs(
@@ -131,33 +120,28 @@ def _inputs(
     return inputs
 
 
-def _parts(config: Config, generator: Generator, parent: Path | None) -> dict[str, Generator]:
-    return generator.parts(lambda name: _configured(name, config, parent / name if parent else None))
-
-
-def _with_parts(config: Config, generators: dict[str, Generator], parent: Path | None) -> list[Generator]:
-    everything = dict(generators)
-    for generator in generators.values():
-        everything |= _parts(config, generator, parent)
-    return list(everything.values())
-
-
 class _Trainings:
     """Makes each training once, however many models it is a part of."""
 
     def __init__(self, config: Config, inputs: dict[str, Step], inherited: Learned | None) -> None:
         self.config, self.inputs, self.inherited = config, inputs, inherited
-        self.made: dict[tuple[str, int], Train] = {}
+        self.made: list[Train] = []
 
-    def of(self, name: str, generator: Generator, seed: int, parent: Path | None) -> Train:
-        if (name, seed) not in self.made:
-            conditions = self._conditions(name, generator, seed, parent)
-            self.made[name, seed] = Train(
-                name, generator, conditions, self._needed(generator), self._parts(generator, seed, parent)
-            )
-        return self.made[name, seed]
+    def of(self, recipe: Recipe, seed: int, parent: Path | None) -> Train:
+        namesakes = [one for one in self.made if (one.recipe.name, one.conditions.seed) == (recipe.name, seed)]
+        if same := [one for one in namesakes if one.recipe == recipe]:
+            return same[0]
+        if isinstance(recipe.generator, Pool):
+            parts = {one.name: self.of(one, seed, parent and parent / one.name) for one in recipe.parts}
+        else:  # A mere helper serves every seed.
+            parts = {one.name: self.of(one, 0, None) for one in recipe.parts}
+        train = Train(recipe, self._conditions(recipe, seed, parent), self._needed(recipe.generator) | parts)
+        if namesakes:  # The helpers of two models whose sizes differ.
+            train.variant = str(len(namesakes) + 1)
+        self.made.append(train)
+        return train
 
-    def _conditions(self, name: str, generator: Generator, seed: int, parent: Path | None) -> Conditions:
+    def _conditions(self, recipe: Recipe, seed: int, parent: Path | None) -> Conditions:
         config = self.config
         files = {"features": config.features.weights, "place": config.place.weights}
         conditions = Conditions(
@@ -169,8 +153,8 @@ class _Trainings:
             inherited=self.inherited,
             weights={encoder: file.name for encoder, file in files.items() if file},
         )
-        if config.train.track_samplers and name in config.models:
-            return replace(conditions, tracked=generator.samplers, with_meteor=config.score.with_meteor)
+        if config.train.track_samplers and recipe.name in config.models:
+            return replace(conditions, tracked=recipe.generator.samplers, with_meteor=config.score.with_meteor)
         return conditions
 
     def _needed(self, generator: Generator) -> dict[str, Step]:
@@ -180,15 +164,6 @@ class _Trainings:
         if generator.needs.exemplars:
             roles.append("exemplars")
         return {role: self.inputs[role] for role in roles}
-
-    def _parts(self, generator: Generator, seed: int, parent: Path | None) -> dict[str, Train]:
-        parts = {}
-        for name, part in _parts(self.config, generator, parent).items():
-            if name in all_generators():
-                parts[name] = self.of(name, part, seed, parent / name if parent else None)
-            elif parent is None:  # A mere helper serves every seed, and a fine-tuned model keeps its parent's.
-                parts[name] = self.of(name, part, 0, None)
-        return parts
 
 
 def _samplers(config: Config, generators: dict[str, Generator]) -> dict[str, list[Sampler]]:

@@ -1,14 +1,14 @@
 """One run over several values of a setting. The values share every step that they have in common."""
 
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import product
-from pathlib import Path
 from typing import cast
 
-from vqg.flows.config import Config, load_config
+from vqg.flows.config import Config, Data, load_configs
 from vqg.flows.plan import in_order, scorings, with_report
 from vqg.storage.workspace import Workspace
 from vqg.tasks.score.step import Scoring
@@ -19,9 +19,7 @@ MOST_VARIANTS = 200
 _OUTER_COMMA = re.compile(r",(?![^\[]*\])")
 
 
-def load_sweep(
-    source: str, overrides: Sequence[str], data: Path | str | None, sweeps: Sequence[str]
-) -> dict[str, Config]:
+def load_sweep(source: str, overrides: Sequence[str], data: Data, sweeps: Sequence[str]) -> dict[str, Config]:
     """The settings for each combination of the values, by `key=value`."""
     axes: dict[str, list[str]] = {}
     for sweep in sweeps:
@@ -33,15 +31,13 @@ def load_sweep(
             raise VqgError(f"--sweep has {key} twice. Give all its values at once.")
         if key == "name":
             raise VqgError("--sweep cannot vary name: a sweep is one run.")
-        if key == "data.path" and data is not None:
+        if key == "data.path" and data:
             raise VqgError("Give --data or --sweep data.path=A,B, not both.")
         axes[key] = [f"{key}={value}" for value in dict.fromkeys(values)]
-    variants: dict[str, Config] = {}
-    for chosen in product(*axes.values()):
-        if len(variants) == MOST_VARIANTS:
-            raise VqgError(f"--sweep asks for more than {MOST_VARIANTS} combinations. Give fewer values.")
-        variants[" ".join(chosen)] = load_config(source, [*overrides, *chosen], data)
-    return variants
+    if math.prod(map(len, axes.values())) > MOST_VARIANTS:
+        raise VqgError(f"--sweep asks for more than {MOST_VARIANTS} combinations. Give fewer values.")
+    variants = {" ".join(chosen): [*overrides, *chosen] for chosen in product(*axes.values())}
+    return dict(zip(variants, load_configs(source, list(variants.values()), data), strict=True))
 
 
 def plan_sweep(variants: Mapping[str, Config], workspace: Workspace) -> list[Step]:
@@ -54,7 +50,7 @@ def plan_sweep(variants: Mapping[str, Config], workspace: Workspace) -> list[Ste
     names = Counter(map(str, first_user))
     for step, label in first_user.items():
         if names[str(step)] > 1:
-            step.variant = label
+            step.variant = f"{step.variant} {label}".strip()
     steps: list[Step] = []
     for data, group in by_data.items():
         label, config = next(iter(group.items()))

@@ -6,12 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal, get_args
+from typing import Any, ClassVar, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from vqg.storage.store import Artifact, Identity
 from vqg.storage.workspace import Workspace
+from vqg_models.errors import VqgError
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,16 @@ STAGES: tuple[str, ...] = get_args(Stage)
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            problems = (
+                f"{prefix}{'.'.join(map(str, one['loc']))}={one['input']}: {one['msg']}" for one in error.errors()
+            )
+            raise VqgError("; ".join(problems) + ".") from None
 
     def named(self, section: str, *without: str) -> dict[str, Any]:
         """The values under the names that a user types."""
@@ -56,7 +67,7 @@ class Step(ABC):
     version: ClassVar[int] = 1
     shortcuts: ClassVar[tuple[str, ...]] = ()  # Needs that save work, and do not decide the result.
 
-    def __init__(self, name: str, settings: dict[str, Any], **needs: "Step | None") -> None:
+    def __init__(self, name: str, settings: dict[str, Any], /, **needs: "Step | None") -> None:
         self.name = name
         self.settings = json.loads(json.dumps(settings))  # As a manifest gives them back.
         self.needs = {role: step for role, step in needs.items() if step}

@@ -86,10 +86,17 @@ def all_ended(processes):
     return all(map(ended, processes))
 
 
+def tiny(*overrides, preset="demo"):
+    """Those of TINY's settings that the run's models read, and then the overrides."""
+    unread = load_config(preset, [one for one in overrides if one.startswith(("models=", "define."))]).unread()
+    return [*(one for one in TINY if one.partition("=")[0] not in unread), *overrides]
+
+
 def run_here(workspace, data, *overrides, preset="demo", spread=map, sweep=(), **selection):
     """The steps in this process, without the servers' start-up. `built` lists those that were not fresh."""
-    variants = load_sweep(preset, [*TINY, *overrides], data, sweep) if sweep else {}
-    config = next(iter(variants.values()), None) or load_config(preset, [*TINY, *overrides], data)
+    overrides = tiny(*overrides, preset=preset)
+    variants = load_sweep(preset, overrides, data, sweep) if sweep else {}
+    config = next(iter(variants.values()), None) or load_config(preset, overrides, data)
     execution = Execution(config, workspace.create(), Selection(**selection), sweep=variants)
     if execution.is_needed():
         with execution.recording():
@@ -112,7 +119,7 @@ def stages_built(execution):
 
 
 def states(workspace, data, *overrides):
-    rows = status(plan(load_config("demo", [*TINY, *overrides], data), workspace), workspace)
+    rows = status(plan(load_config("demo", tiny(*overrides), data), workspace), workspace)
     return {row["stage"]: (row["state"], row["reason"]) for row in rows}
 
 

@@ -25,5 +25,6 @@ def test_data_addresses_are_taken_and_a_bad_entry_fails_alone(tmp_path):
     bad = [None, float("nan"), 7, "", "é", str(tmp_path / "picture.jpg"), plain[:400]]
     rows = model.predict(None, DataFrame({"image": [*bad, *good]}), {"n": 2})
     assert all(row["error"] and not row["questions"] for row in rows[: len(bad)])
-    questions = model.questioner.ask(content, 2)[0]["questions"]
-    assert rows[len(bad) :] == [{"questions": questions, "confidence": [None, None], "error": ""}] * 4
+    (direct,) = model.questioner.ask(content, 2)
+    expected = {name: direct[name] for name in ("questions", "question_ids", "style")}
+    assert rows[len(bad) :] == [expected | {"answers": [], "confidence": [None, None], "error": ""}] * 4

@@ -1,23 +1,18 @@
 """A model folder's description, which can be read without PyTorch."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from vqg_models.errors import VqgError
+from vqg_models.older_formats import present_card
 
-if TYPE_CHECKING:
-    from vqg_models.generators.generator import Generator
-
-FORMAT = 2
+FORMAT = 3
 CARD = "model.json"
 
 
-def write_card(folder: Path, name: str, generator: "Generator", seed: int, styles: Iterable[str], **more: Any) -> None:
-    card = {"format": FORMAT, "name": name, "seed": seed, "settings": asdict(generator), "styles": sorted(styles)}
-    (folder / CARD).write_text(json.dumps(card | more), encoding="utf-8")
+def write_card(folder: Path, card: dict[str, Any]) -> None:
+    (folder / CARD).write_text(json.dumps(card | {"format": FORMAT}), encoding="utf-8")
 
 
 def read_card(folder: Path) -> dict[str, Any]:
@@ -31,16 +26,4 @@ def read_card(folder: Path) -> dict[str, Any]:
         raise VqgError(
             f"{folder} holds a model in format {version}, and this version reads up to {FORMAT}. Upgrade vqg."
         )
-    if version == 1:  # It has every model's settings under one name.
-        card["settings"] = card.pop("recipe")
-    return dict(card)
-
-
-def generator_of(card: dict[str, Any]) -> "Generator":
-    from vqg_models.generators.named import stored_generator
-
-    generator = stored_generator(card["name"])
-    own = {field.name for field in fields(generator)}
-    stored = dict(generator.former_settings) | card["settings"]
-    settings = {name: value for name, value in stored.items() if name in own}
-    return replace(generator, **{name: tuple(one) if isinstance(one, list) else one for name, one in settings.items()})
+    return present_card(card)

@@ -1,9 +1,9 @@
 """What generators, judges, selectors and metrics have in common: typed settings, a version, and plug-ins."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import Field, asdict, dataclass, field, fields, replace
 from importlib.metadata import entry_points
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from vqg_models.errors import VqgError
 
@@ -16,12 +16,28 @@ class Part:
 
     version: ClassVar[int] = 1  # Raise it whenever the same settings would give another output.
 
+    def settings(self) -> dict[str, Any]:
+        return asdict(self)
+
     def identity(self, prefix: str) -> dict[str, Any]:
-        return {f"{prefix}.{name}": value for name, value in {"version": self.version, **asdict(self)}.items()}
+        return {f"{prefix}.{name}": value for name, value in {"version": self.version, **self.settings()}.items()}
+
+    def settable(self) -> dict[str, Field[Any]]:
+        """The fields that were made with `setting`."""
+        return {one.name: one for one in fields(self) if "meaning" in one.metadata}
+
+    def configured(self, given: Mapping[str, Any]) -> Self:
+        """With those of a user's settings that are its own."""
+        return replace(self, **{name: given[name] for name in self.settable() if name in given})
+
+    def restored(self, stored: Mapping[str, Any]) -> Self:
+        """With the settings that JSON has kept."""
+        own = {one.name: stored[one.name] for one in fields(self) if one.name in stored}
+        return replace(self, **{name: tuple(one) if isinstance(one, list) else one for name, one in own.items()})
 
 
 def setting(default: T, meaning: str, *, fixed: bool = False, **limits: float) -> T:
-    """A generator's field that users may set as `train.NAME`.
+    """A field that users may set in a model's definition, and for a generator as `train.NAME` too.
 
     `limits` are among ge, gt, le and lt. A `fixed` one cannot change in fine-tuning.
     """

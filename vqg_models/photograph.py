@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -29,10 +30,14 @@ FEATURES = {
 @dataclass(frozen=True)
 class Photograph:
     id: str
-    digest: str  # SHA-256 of its file.
+    sha256: str | Callable[[], str]  # Of its file, or a way to work that out.
     picture: Callable[[], "Image.Image"]
     features: Callable[[str], "np.ndarray"]  # By any name in FEATURES that the generator declared.
     caption: str | None = None
+
+    @cached_property
+    def digest(self) -> str:
+        return self.sha256 if isinstance(self.sha256, str) else self.sha256()
 
 
 def stacked(photographs: Sequence[Photograph], name: str) -> "np.ndarray":

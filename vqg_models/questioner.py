@@ -7,17 +7,17 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import tee
 from pathlib import Path
-from typing import BinaryIO, NotRequired, TypedDict, cast
+from typing import BinaryIO, NamedTuple, NotRequired, TypedDict, cast
 
 import numpy as np
 from PIL import Image
 
-from vqg_models.candidates import Candidates
 from vqg_models.devices import choose_device, half_the_threads
 from vqg_models.errors import VqgError, unknown
-from vqg_models.generators.generator import Request
 from vqg_models.model import Model
 from vqg_models.photograph import FEATURES, Photograph, encoder_folder
+from vqg_models.question import QUESTION_STYLES, Question, texts_of
+from vqg_models.request import Request
 from vqg_models.runtime import Runtime
 from vqg_models.samplers import MAX_BEAMS, parse_sampler
 from vqg_models.streams import chunks, cores
@@ -34,11 +34,33 @@ MAX_PREFIX_WORDS = 12
 
 
 class Answer(TypedDict):
+    """A picture's reply as plain values, which is what `ask --json` prints."""
+
     image: str | None  # The path, if the picture came as one.
     model: str
-    questions: NotRequired[list[str]]  # Best first.
-    confidence: NotRequired[list[float | None]]  # For each, from 0 to 1. None without the premise check.
+    questions: NotRequired[list[str]]  # Best first. The other lists follow this one.
+    question_ids: NotRequired[list[str]]
+    answers: NotRequired[list[str | None]]  # Only where the model gave any.
+    confidence: NotRequired[list[float | None]]  # From 0 to 1. None where no judge was heard.
+    style: NotRequired[str]
     error: NotRequired[str]
+
+
+class Reply(NamedTuple):
+    image: str | None
+    model: str
+    questions: list[Question]
+    error: str | None = None  # Why there are none.
+
+    def plain(self) -> Answer:
+        answer, questions = Answer(image=self.image, model=self.model), self.questions
+        if self.error:
+            return answer | {"error": self.error}
+        answer["questions"], answer["question_ids"] = texts_of(questions), [one.id for one in questions]
+        answer["confidence"], answer["style"] = [one.confidence for one in questions], questions[0].style
+        if any(one.answer for one in questions):
+            answer["answers"] = [one.answer for one in questions]
+        return answer
 
 
 class Questioner:
@@ -74,7 +96,7 @@ class Questioner:
     ) -> list[Answer]:
         """One answer for each picture: a path, each picture in a folder, a PIL image or a file's bytes."""
         request = self.request(n, seed, style, starts_with, sampler, about, premise_check=premise_check)
-        return list(self.stream(images, request, caption))
+        return [reply.plain() for reply in self.stream(images, request, caption)]
 
     def request(
         self,
@@ -92,8 +114,8 @@ class Questioner:
             raise VqgError(f"The number of questions must be from 1 to {MAX_BEAMS}.")
         if seed is not None and seed < 0:
             raise VqgError("The seed must not be negative.")
-        if style not in (None, "natural", "literal"):
-            raise unknown("style", str(style), ("natural", "literal"))
+        if style not in (None, *QUESTION_STYLES):
+            raise unknown("style", str(style), QUESTION_STYLES)
         if style and not (model.generator.tells_styles_apart and style in model.styles):
             raise VqgError(
                 f"The model {model.name} was not trained to tell a {style} style apart. Leave the style out."
@@ -104,13 +126,7 @@ class Questioner:
         topic = " ".join((about or "")[:MAX_CHARACTERS].split())
         if about and not 1 <= len(tokenize(topic)) <= MAX_PREFIX_WORDS:
             raise VqgError(f"A topic must have from 1 to {MAX_PREFIX_WORDS} words.")
-        own = parse_sampler(model.generator.samplers[0])
-        if sampler:
-            chosen = parse_sampler(sampler)
-        elif n == own.count == 1:
-            chosen = own
-        else:
-            chosen = parse_sampler(f"diverse-{n}")
+        chosen = parse_sampler(sampler) if sampler else model.generator.sampler_for(n)
         seed = model.seed if seed is None else seed
         request = Request(chosen, style or model.default_style, seed, prefix, topic, premise_check)
         model.check(request)
@@ -118,29 +134,27 @@ class Questioner:
 
     def stream(
         self, images: Picture | Iterable[Picture], request: Request, caption: str | None = None
-    ) -> Iterator[Answer]:
-        """Answers as they are ready, in order. Memory does not grow with their number."""
+    ) -> Iterator[Reply]:
+        """Replies as they are ready, in order. Memory does not grow with their number."""
         if caption is not None and not self.model.generator.reads_captions:
             raise VqgError(
                 f"The model {self.model.name} reads no captions. Leave the caption out, or use starter or vlm."
             )
         if caption is not None and len(caption) > MAX_CHARACTERS:
             raise VqgError(f"A caption may have at most {MAX_CHARACTERS:,} characters.")
-        is_slow = "embeddings" in self.encoders
+        is_slow = self.model.generator.is_slow
         shares_cores = not is_slow and any(one.spec.precision == "int8" for one in self.encoders.values())
         for batch in chunks(self._looked_at(images, caption), SLOW_BATCH if is_slow else BATCH):
             readable = [seen for _, seen in batch if isinstance(seen, Photograph)]
             with half_the_threads() if shares_cores else contextlib.nullcontext():
                 written = iter(self.model.write(readable, request))
             for name, seen in batch:
-                answer = Answer(image=name, model=self.model.name)
                 if not isinstance(seen, Photograph):
-                    answer["error"] = str(seen)
+                    yield Reply(name, self.model.name, [], str(seen))
                 elif chosen := next(written):
-                    answer["questions"], answer["confidence"] = chosen.texts, _confidence(chosen)
+                    yield Reply(name, self.model.name, list(map(_rounded, chosen)))
                 else:
-                    answer["error"] = _why_none(request)
-                yield answer
+                    yield Reply(name, self.model.name, [], _why_none(request))
 
     def _looked_at(
         self, images: Picture | Iterable[Picture], caption: str | None
@@ -158,10 +172,8 @@ class Questioner:
                 yield name, error
 
 
-def _confidence(chosen: Candidates) -> list[float | None]:
-    if chosen.confidence is None:
-        return [None] * len(chosen)
-    return [round(value, 3) for value in chosen.confidence]
+def _rounded(question: Question) -> Question:
+    return question._replace(confidence=question.confidence and round(question.confidence, 3))
 
 
 def _why_none(request: Request) -> str:
@@ -189,13 +201,14 @@ def _photograph(
     def features(name: str) -> np.ndarray:
         return getattr(encoded[FEATURES[name].encoder], FEATURES[name].array)
 
-    if isinstance(picture, Image.Image):
-        content = picture.tobytes()
-    else:
-        content = read_file(picture) if isinstance(picture, Path) else picture
-    digest = hashlib.sha256(content).hexdigest()
-    name = str(picture) if isinstance(picture, Path) else digest
-    return Photograph(name, digest, lambda: decode(picture), features, caption)
+    if isinstance(picture, Path):  # Few generators want its digest, which would take a second reading.
+        return Photograph(str(picture), lambda: _sha256(read_file(picture)), lambda: decode(picture), features, caption)
+    digest = _sha256(picture.tobytes() if isinstance(picture, Image.Image) else picture)
+    return Photograph(digest, digest, lambda: decode(picture), features, caption)
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def _expanded(images: Picture | Iterable[Picture]) -> Iterator[Path | Image.Image | bytes]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 from vqg_models.candidates import Candidates
 from vqg_models.errors import VqgError
 from vqg_models.parts import Part
-from vqg_models.selection.selectors import AsDrawn, DiverseSet, Exploration, Selector
+from vqg_models.selection.selectors import DiverseSet, Exploration, Selector
 
 if TYPE_CHECKING:
     import numpy as np
@@ -40,7 +40,6 @@ class Sampler(Part, ABC):
     pattern: ClassVar[str]
     meaning: ClassVar[str]  # One line, for a reader who is new to the field.
     most: ClassVar[int] = MAX_SAMPLES
-    selector: ClassVar[Selector] = AsDrawn()
     nests: ClassVar[bool] = False  # Whether a smaller count gives the first questions of a larger one.
 
     @abstractmethod
@@ -164,7 +163,9 @@ class Nucleus(AtRandom):
 
 
 class Choosing(Sampler):
-    """Those that take a pool of weighted candidates, which any generator can give."""
+    """Those that pick from weighted candidates, which any generator can give. The others keep what was drawn."""
+
+    selector: ClassVar[Selector]
 
     def draw(self, search: Search) -> list[Candidates]:
         return search.pool(self.breadth)
@@ -190,7 +191,7 @@ class Diverse(Choosing):
 
 class Explore(Choosing):
     example, pattern = "explore-500", rf"explore-{_COUNT}"
-    meaning = "A wide range of different questions, best first, repeated to fill this count."
+    meaning = "A wide range of different questions, best first, up to this count."
     selector = Exploration()
 
 

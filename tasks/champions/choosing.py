@@ -12,8 +12,8 @@ from vqg.tasks.champions.bodies import body_with
 from vqg.tasks.train.learned import MODEL
 from vqg_models.errors import VqgError, unknown
 from vqg_models.generators.vlm.recipes import STARTER
-from vqg_models.generators.vlm.starter import starter_folder
 from vqg_models.model_card import CARD, read_card
+from vqg_models.untrained import untrained_folder
 
 ID_LENGTH = 8
 
@@ -43,7 +43,7 @@ def find_model(workspace: Workspace, name: str | None) -> Path:
     named = [one for one in models if name in (None, one.facts["model"])]
     of_photographs = [one for one in named if not one.facts["synthetic"]]
     if name in (None, STARTER) and not of_photographs:
-        return starter_folder()
+        return untrained_folder(STARTER)
     bodies = all_bodies(workspace)
     if named:  # Without a champion, the runs that trained these never finished.
         return _whole(workspace, champion_of(bodies, name) or (of_photographs or named)[0].address)

@@ -18,11 +18,10 @@ from vqg.tasks.merge.records import style_of
 from vqg.tasks.progress import progress
 from vqg.tasks.step import Device
 from vqg.tasks.train.learned import MODEL
-from vqg_models.generators.generator import Request
-from vqg_models.model_card import generator_of, read_card
 from vqg_models.photograph import FEATURES, encoder_folder
 from vqg_models.question import texts_of
-from vqg_models.samplers import parse_sampler
+from vqg_models.recipe import stored_recipe
+from vqg_models.request import Request
 from vqg_models.streams import chunks
 from vqg_models.vision.spec import EncoderSpec
 
@@ -45,16 +44,15 @@ class Contestant:
     def __init__(self, trained: Artifact, arena: Arena) -> None:
         self.trained, self.arena, self.folder = trained, arena, trained / MODEL
         self.workspace = arena.library.workspace
-        self.generator = generator_of(read_card(self.folder))
-        own = parse_sampler(self.generator.samplers[0])
-        self.sampler = own if own.count == 1 else parse_sampler("diverse-1")
-        self.settings = json.loads(json.dumps(writing_settings(self.generator, self.sampler, judged=True)))
+        recipe = stored_recipe(self.folder)
+        self.generator, self.sampler = recipe.generator, recipe.generator.sampler_for(1)
+        self.settings = json.loads(json.dumps(writing_settings(recipe, self.sampler, judged=True)))
         self.memo = Memo(self.workspace.cache / "challenges.sqlite")
         self.prefix = digest_value([trained.digest, self.sampler.name, self.settings])[:20]
 
     @property
     def is_slow(self) -> bool:
-        return self.generator.needs.base is not None or "embeddings" in self.generator.needs.features
+        return self.generator.is_slow
 
     def key(self, row: Row) -> str:
         return f"{self.prefix}:{style_of(row['dataset'])}:{row['sha256']}"
@@ -111,11 +109,13 @@ class Contestant:
                 request = Request(self.sampler, style, questioner.model.seed)
                 for chunk in chunks(group, AT_ONCE):
                     if has_features:
-                        written = [one.texts for one in questioner.model.write(stored.photographs(chunk), request)]
+                        written = questioner.model.write(stored.photographs(chunk), request)
                     else:
                         files = (self.arena.library.source(row["location"], row["sha256"]) for row in chunk)
-                        written = [answer.get("questions", []) for answer in questioner.stream(files, request)]
-                    self.memo.put({self.key(row): json.dumps(one) for row, one in zip(chunk, written, strict=True)})
+                        written = [reply.questions for reply in questioner.stream(files, request)]
+                    self.memo.put(
+                        {self.key(row): json.dumps(texts_of(one)) for row, one in zip(chunk, written, strict=True)}
+                    )
                     advance(len(chunk))
 
     def _stored_features(self, rows: list[Row]) -> tuple[StoredPhotographs, set[str]]:

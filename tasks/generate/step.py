@@ -20,8 +20,9 @@ from vqg.tasks.merge.records import style_of
 from vqg.tasks.progress import progress
 from vqg.tasks.step import Device, Found, Job, Settings, Step
 from vqg.tasks.train.step import MODEL, Train
-from vqg_models.generators.generator import Generator, Request
 from vqg_models.question import Question
+from vqg_models.recipe import Recipe
+from vqg_models.request import Request
 from vqg_models.samplers import Choosing, Sampler
 from vqg_models.streams import chunks
 
@@ -40,7 +41,7 @@ class GenerateSettings(Settings):
     max_photographs: int | None = Field(None, ge=2)
     """Score at most this many photographs of each dataset's split, the same for every system."""
     premise_check: bool = True
-    """Whether the models that have the premise check use it. `vqg ask` has its own switch."""
+    """Whether the models that have a judge, such as the premise check, use it. `vqg ask` has its own switch."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,7 @@ class Shard:
     def write(self) -> list[list[Question]]:
         graphs = self.stored.library.workspace.cache / "graphs"
         model = _model(self.model, self.model_digest, self.device, graphs)
-        written = model.write(self.stored.photographs(self.rows), self.request)
-        return [[Question(text, self.request.style) for text in chosen.texts] for chosen in written]
+        return model.write(self.stored.photographs(self.rows), self.request)
 
 
 @lru_cache(maxsize=1)
@@ -73,12 +73,13 @@ def _saved(rows: list[dict[str, Any]], shard: Path) -> Iterator[Written]:
         yield Written(row["dataset"], row["split"], row["image_id"], row["captions"], list(map(Question._make, fields)))
 
 
-def writing_settings(generator: Generator, sampler: Sampler, *, judged: bool) -> dict[str, Any]:
+def writing_settings(recipe: Recipe, sampler: Sampler, *, judged: bool) -> dict[str, Any]:
     """What decides a photograph's questions, beside the model's files and the sampler's name."""
-    settings = generator.decoding_identity() | {"sampler.version": sampler.version}
-    settings |= sampler.selector.identity("selector")
-    if judged and generator.judge and isinstance(sampler, Choosing):
-        settings |= generator.judge.identity("judge")
+    settings = recipe.generator.decoding_identity() | {"sampler.version": sampler.version}
+    if isinstance(sampler, Choosing):
+        settings |= sampler.selector.identity("selector")
+        if judged and recipe.judge:
+            settings |= recipe.judge_identity()
     return settings
 
 
@@ -91,7 +92,7 @@ class Generate(System):
         self.train, self.sampler = train, sampler
         self.scope = scope if generator.needs.captions else replace(scope, captions=None)
         self.judged = judged
-        settings = self.scope.settings | writing_settings(generator, sampler, judged=judged)
+        settings = self.scope.settings | writing_settings(train.recipe, sampler, judged=judged)
         needs = {role: train.needs[role] for role in ("merge", *generator.needs.encoders)}
         super().__init__(f"{train.name} {sampler.name}", settings, train=train, longer=longer, **needs)
 

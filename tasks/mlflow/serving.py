@@ -31,9 +31,10 @@ class QuestionModel(mlflow.pyfunc.PythonModel):
             raise mlflow.exceptions.MlflowException.invalid_parameter_value(str(error)) from None
         rows = []
         for file in files:
-            answer = {"error": NOT_BASE64} if file is None else next(answers)
-            lists = {name: answer.get(name, []) for name in ("questions", "confidence")}
-            rows.append(lists | {"error": answer.get("error", "")})
+            answer: Any = {"error": NOT_BASE64} if file is None else next(answers)
+            lists = {name: answer.get(name, []) for name in ("questions", "question_ids", "confidence")}
+            lists["answers"] = [text or "" for text in answer.get("answers", [])]
+            rows.append(lists | {name: answer.get(name, "") for name in ("style", "error")})
         return rows
 
 

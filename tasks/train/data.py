@@ -16,6 +16,7 @@ from vqg.tasks.train.subset import learning_rows
 from vqg.tasks.vocab import word_counts
 from vqg_models.generators.training import Example
 from vqg_models.photograph import Photograph
+from vqg_models.question import Question
 
 
 class RunData:
@@ -44,16 +45,15 @@ class RunData:
 
     def questions(self, split: str) -> list[Example]:
         rows = self._texts("questions", split)
-        return [
-            Example(self.number_of[row["image_id"]], style_of(row["dataset"]), row["question"], row["tokens"])
-            for row in rows
-        ]
+        return [Example(self.number_of[row["image_id"]], _question(row), row["tokens"]) for row in rows]
 
     def captions(self, split: str) -> list[Example]:
         if not self.human_captions:
             return []
         rows = self._texts("captions", split)
-        return [Example(self.number_of[row["image_id"]], "caption", row["caption"], row["tokens"]) for row in rows]
+        return [
+            Example(self.number_of[row["image_id"]], Question(row["caption"], "caption"), row["tokens"]) for row in rows
+        ]
 
     def _texts(self, table: str, split: str) -> list[dict[str, str]]:
         if split not in ("train", "val"):
@@ -63,10 +63,7 @@ class RunData:
 
     def unpictured(self) -> list[Example]:
         rows, number = read_rows(self.merged / "unpictured.parquet"), dict[str, int]()
-        return [
-            Example(number.setdefault(row["image_id"], len(number)), "natural", row["question"], row["tokens"])
-            for row in rows
-        ]
+        return [Example(number.setdefault(row["image_id"], len(number)), _question(row), row["tokens"]) for row in rows]
 
     def features(self, name: str, rows: Sequence[int] | None = None) -> np.ndarray:
         chosen = self.rows if rows is None else [self.rows[row] for row in rows]
@@ -83,6 +80,10 @@ class RunData:
     def styles(self) -> list[str]:
         trained_on = (row for row in self.merged.facts["splits"] if row["split"] == "train" and row["images"])
         return sorted({style_of(row["dataset"]) for row in trained_on})
+
+
+def _question(row: dict[str, str]) -> Question:
+    return Question(row["question"], row["style"], row["answer"])
 
 
 def _once_each(rows: list[dict[str, str]]) -> list[dict[str, str]]:

@@ -9,11 +9,14 @@ from pathlib import Path
 from vqg.storage.files import read_json, write_json
 from vqg.tasks.merge.records import stable_fraction
 from vqg.tasks.train.data import RunData
-from vqg_models.generators.generator import Generator, Proposer, Request
+from vqg_models.generators.generator import Generator
+from vqg_models.generators.proposer import Proposer
 from vqg_models.generators.training import Epoch
 from vqg_models.metrics.scorer import score
 from vqg_models.model import Model
 from vqg_models.photograph import Photograph
+from vqg_models.question import texts_of
+from vqg_models.request import Request
 from vqg_models.samplers import Sampler, parse_sampler
 
 log = logging.getLogger(__name__)
@@ -52,7 +55,7 @@ class Observer:
         greedy = parse_sampler("greedy")
         preview = greedy if self.generator.can_use(greedy) else parse_sampler("consensus")
         shown = model.write(self._photographs[:SHOWN], Request(preview))
-        epoch["samples"] = [text for written in shown for text in written.texts]
+        epoch["samples"] = [question.text for written in shown for question in written]
         if self.tracked and epoch["epoch"] % 2:
             epoch["samplers"] = self._track(model)
         earlier = read_json(self.epochs) if self.epochs.exists() else []
@@ -70,7 +73,7 @@ class Observer:
         tracked = {}
         for sampler in sorted(map(parse_sampler, self.tracked), key=lambda sampler: -sampler.count):
             longer = next((texts for other, texts in written.items() if sampler.starts(other)), None)
-            written[sampler] = longer or [one.texts for one in model.write(self._photographs, Request(sampler))]
+            written[sampler] = longer or list(map(texts_of, model.write(self._photographs, Request(sampler))))
             candidates = [texts[: sampler.count] for texts in written[sampler]]
             scores = score(candidates, list(self._references.values()), self._seen, self.with_meteor).scores()
             tracked[sampler.name] = {name: round(scores[name], 4) for name in TRACKED_METRICS if name in scores}

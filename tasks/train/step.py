@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from vqg.storage.files import write_json
+from vqg.storage.store import Artifact, Identity
 from vqg.storage.workspace import Workspace
 from vqg.tasks.features.stored import by_encoder
 from vqg.tasks.merge.sources import DataSettings
 from vqg.tasks.step import Device, Found, Job, Step
 from vqg.tasks.train.learned import MODEL, RECORDS, Learned, folder_digest
-from vqg_models.generators.generator import Generator
 from vqg_models.generators.training import Fitted, Training
-from vqg_models.model_card import write_card
+from vqg_models.model_card import read_card, write_card
 from vqg_models.photograph import encoder_folder
+from vqg_models.question import QUESTION_STYLES
+from vqg_models.recipe import Recipe
 from vqg_models.vision.spec import copy_spec
 
 HISTORY = "history.json"
@@ -40,26 +42,21 @@ class Conditions:
 class Train(Step):
     stage = "train"
 
-    def __init__(
-        self,
-        model: str,
-        generator: Generator,
-        conditions: Conditions,
-        inputs: Mapping[str, Step],
-        parts: Mapping[str, "Train"],
-    ) -> None:
+    def __init__(self, recipe: Recipe, conditions: Conditions, needs: Mapping[str, Step]) -> None:
+        generator = recipe.generator
         settings = generator.identity("train") | {"seed": conditions.seed, "device": conditions.device}
+        settings |= {"kind": recipe.kind} | recipe.judge_identity()
         if "train.min_count" in settings:
             settings["vocab.min_count"] = settings.pop("train.min_count")
         if generator.needs.captions:
             settings["captions"] = "generated" if conditions.generated_captions else "human first"
         if conditions.tracked:
             settings |= {"train.track_samplers": conditions.tracked, "score.meteor": conditions.with_meteor}
-        if "exemplars" in inputs:
-            settings |= inputs["exemplars"].settings
-        name = f"{model} seed {conditions.seed}" if conditions.seed else model
-        super().__init__(name, settings, **inputs, **parts)
-        self.model, self.generator, self.conditions, self.parts = model, generator, conditions, list(parts)
+        if "exemplars" in needs:
+            settings |= needs["exemplars"].settings
+        name = f"{recipe.name} seed {conditions.seed}" if conditions.seed else recipe.name
+        super().__init__(name, settings, **needs)
+        self.recipe, self.model, self.generator, self.conditions = recipe, recipe.name, generator, conditions
         self.files = (conditions.parent,)
 
     def inputs(self, workspace: Workspace, found: Found) -> dict[str, str]:
@@ -71,8 +68,26 @@ class Train(Step):
         return inputs
 
     def build(self, job: Job) -> dict[str, Any]:
-        (facts,) = job.spread(self._train, [replace(job, spread=map)])
-        return dict(facts)
+        twin = None if job.forced else self._twin(job)
+        if twin is None:
+            (facts,) = job.spread(self._train, [replace(job, spread=map)])
+            return dict(facts)
+        for name in twin.files:
+            (job.out / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(twin / name, job.out / name)
+        write_card(job.out / MODEL, read_card(twin / MODEL) | self.recipe.card())
+        return twin.facts | {"model": self.model}
+
+    def _twin(self, job: Job) -> Artifact | None:
+        """A model that differs only in its name or its judge has the same weights, which need not be learned twice."""
+
+        def training(identity: Identity) -> object:
+            settings = {name: value for name, value in identity.settings.items() if name.partition(".")[0] != "judge"}
+            return identity.version, settings, identity.inputs
+
+        store, ours = job.workspace.store, training(self.identity(job.workspace, job.found))
+        twins = (one for one in store.all(self.stage) if training(one.identity) == ours)
+        return next((one for one in twins if not store.damage(one)), None)
 
     def _train(self, job: Job) -> dict[str, Any]:
         from vqg.tasks.train.data import RunData
@@ -90,7 +105,7 @@ class Train(Step):
             inherited=conditions.inherited,
         )
         folder.mkdir()
-        for part in self.parts:
+        for part in (one.name for one in self.recipe.parts):
             shutil.copytree(job.found[part] / MODEL, folder / part, ignore=shutil.ignore_patterns(*RECORDS))
         for encoder in generator.needs.encoders:
             copy_spec(job.found[encoder].path, encoder_folder(folder, encoder))
@@ -100,7 +115,8 @@ class Train(Step):
         device = choose_device(conditions.device).type
         training = Training(data, folder, job.work, conditions.seed, device, conditions.parent, observer)
         fitted = generator.fit(training) or Fitted()
-        write_card(folder, self.model, generator, conditions.seed, **{"styles": data.styles} | fitted.card)
+        styles = data.styles if generator.learns else QUESTION_STYLES
+        write_card(folder, self.recipe.card() | {"seed": conditions.seed, "styles": styles} | fitted.card)
         write_json(job.out / HISTORY, fitted.history)
         if conditions.inherited:  # The parent may be gone by the time that this is asked.
             own = Learned.from_merge(data.merged, unpictured=generator.needs.unpictured)

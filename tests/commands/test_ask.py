@@ -102,7 +102,9 @@ def test_one_bad_file_gets_its_line_and_the_rest_go_on(trained, picture, tmp_pat
         cwd=tmp_path,
     )
     lines = list(map(json.loads, result.stdout.splitlines()))
-    assert [(line["image"], *line.keys() - {"image", "model", "confidence"}) for line in lines] == [
+    assert [
+        (line["image"], *line.keys() - {"image", "model", "confidence", "question_ids", "style"}) for line in lines
+    ] == [
         ("bad.jpg", "error"),
         ("gone.png", "error"),
         ("=sum.jpg", "questions"),

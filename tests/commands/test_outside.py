@@ -42,7 +42,8 @@ def test_the_documented_plug_in_and_an_outside_file_reach_every_table(workspace,
     theirs = [{"image": f"split/{row['image']}", "question": row["question"]} for row in answered]
     (tmp_path / "theirs.json").write_text(json.dumps(theirs))
 
-    settings = ["models=vae,popular", "train.keep=3", "systems.theirs=theirs.json", "--data", scenes]
+    settings = ["models=vae,popular", "train.keep=3", "define.popular.judge=brevity", "define.popular.judge.words=1"]
+    settings += ["systems.theirs=theirs.json", "--data", scenes]
     result = cli("run", "demo", *TINY, *settings, *here, cwd=tmp_path, **installed)
     assert "train vae" not in result.stderr  # Another generator's setting retrains nothing.
     note = f"theirs file has no question for 1 of the {len(answered) + 1} photographs, which score 0"
@@ -62,7 +63,9 @@ def test_the_documented_plug_in_and_an_outside_file_reach_every_table(workspace,
     report = (workspace.root / "report.html").read_text(encoding="utf-8")
     assert all(text in report for text in (">popular<", ">theirs / file<", ">Words<", note))
     picture = tmp_path / "split" / lacking["image"]
-    assert len(cli_json("ask", picture, "-n", 1, "--model", "popular", *here, **installed)["questions"]) == 1
+    asked = cli_json("ask", picture, "-n", 1, "--model", "popular", *here, **installed)
+    assert asked["confidence"] == [round(1 / len(asked["questions"][0].split()), 3)]
+    assert "needs the plug-in 'popular'" in cli("ask", picture, "--model", "popular", *here, code=1).stderr
     assert cli_json("compare", "--against", "theirs", *table)  # Results outlast the plug-in.
 
 

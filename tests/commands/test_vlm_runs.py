@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from driving import TINY, cli, cli_json, made, run_here, texts_in
+from driving import cli, cli_json, made, run_here, texts_in, tiny
 from mlflow import MlflowClient
 from PIL import Image
 from tiny_vlm import write_tiny_vlm
@@ -34,7 +34,7 @@ def settings(once):
 def ensemble(once, scenes, settings):
     def make(path):
         (path.parent / "ensemble.err").write_text(
-            cli("run", "ensemble", *TINY, *settings, "--data", scenes, "-w", path).stderr
+            cli("run", "ensemble", *tiny(*settings, preset="ensemble"), "--data", scenes, "-w", path).stderr
         )
 
     return Workspace(once("ensemble", make))
@@ -56,6 +56,7 @@ def test_one_run_trains_and_registers_all_three_and_scores_them_on_the_same_phot
 
 
 def test_the_bound_spares_the_rare_style_and_more_photographs_cost_only_themselves(ensemble, scenes, settings):
+    settings = [one for one in settings if not one.startswith("features.")]
     execution = run_here(ensemble, scenes, *settings, preset="vlm", until="features")
     assert not {"vocab", "features"} & set(map(str, execution.steps))
     rows = learning_rows(made(execution, "merge"), "train", 40)
@@ -109,7 +110,7 @@ def test_starter_answers_straight_after_installing(corpus, tmp_path):
 def test_the_smaller_real_model_learns_the_scenes_on_a_cluster(scenes, tmp_path):
     bounds = ["train.max_photographs=24", "generate.max_photographs=5", "score.min_images=5", "generate.splits=test"]
     settings = [f"train.base={SMALLER_SMOLVLM}", "train.epochs=2", "generate.samplers=consensus", *bounds]
-    cli("run", "vlm", *TINY, *settings, "--data", scenes, "-w", tmp_path, "--dask", "local")
+    cli("run", "vlm", *tiny(*settings, preset="vlm"), "--data", scenes, "-w", tmp_path, "--dask", "local")
     rows = cli_json("compare", "--dataset", "vqg-coco", "--model", "vlm", "-w", tmp_path)
     cider = {row["control"]: row["cider"] for row in rows}
     assert cider[None] > cider["wrong-image"]

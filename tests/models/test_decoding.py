@@ -9,13 +9,14 @@ from tiny import as_photographs, tiny_model, tiny_photographs
 
 from vqg_models.candidates import Candidates
 from vqg_models.errors import VqgError
-from vqg_models.generators.generator import Request
 from vqg_models.generators.recurrent import search
 from vqg_models.generators.recurrent.batches import Cues
 from vqg_models.generators.recurrent.networks.decoder import Condition
 from vqg_models.generators.recurrent.proposer import WordProposer
 from vqg_models.generators.recurrent.stepper import Stepper
 from vqg_models.model import Model
+from vqg_models.question import texts_of
+from vqg_models.request import Request
 from vqg_models.samplers import parse_sampler
 from vqg_models.selection.selectors import DiverseSet
 from vqg_models.selection.wording import Idf, TrainingQuestions, Wording
@@ -61,7 +62,7 @@ def log_probability(stepper, cues, sentence):
 def write(model, sampler, features=FEATURES, **request):
     whole = Model("tiny", model.recipe, WordProposer(model))
     written = whole.write(as_photographs(features["image"]), Request(parse_sampler(sampler), **request))
-    return [chosen.texts for chosen in written]
+    return list(map(texts_of, written))
 
 
 @pytest.mark.parametrize("name", ["vae", "mdn-attention", "tag-hadamard", "grnn", "best"])
@@ -180,8 +181,8 @@ def test_fewer_samples_are_the_first_of_more_and_the_seed_matters(family):
 
 
 def chosen_from(candidates, wording, count):
-    request = Request(parse_sampler(f"diverse-{count}"))
-    return DiverseSet(phrase=1).choose(candidates, wording, request, Candidates([], [])).texts
+    selector = DiverseSet(phrase=1)
+    return texts_of(selector.choose(selector.agreement_of(candidates, wording, has_prefix=False), [], count))
 
 
 def test_consensus_is_central_and_a_set_is_not_one_question_reworded():

@@ -7,12 +7,17 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
 from vqg.tasks.fetch.scenes import Scene
-from vqg_models.candidates import Candidates, read_question
-from vqg_models.generators.generator import Request
+from vqg_models.candidates import Candidates
+from vqg_models.generators.named import BUILT_IN
+from vqg_models.generators.proposer import Proposer
 from vqg_models.metrics.scorer import score
+from vqg_models.model import Model
 from vqg_models.photograph import Photograph
+from vqg_models.question import Question, texts_of
+from vqg_models.request import Request
 from vqg_models.runtime import Runtime
 from vqg_models.samplers import parse_sampler
+from vqg_models.selection.judge import Judge
 from vqg_models.selection.meaning import answers_itself, asked, named
 from vqg_models.selection.premise import PremiseCheck
 from vqg_models.selection.wording import TrainingQuestions, Wording
@@ -21,12 +26,20 @@ from vqg_models.vocabulary import Vocabulary
 
 
 def tokens(text):
-    return read_question(text).tokens
+    return Question(text).tokens
 
 
-def choose(sampler, weighted, wording=None, **request):
-    request = Request(parse_sampler(sampler), **request)
-    return request.sampler.selector.choose(Candidates.of(weighted), wording or Wording(), request, Candidates([], []))
+class Fixed(Proposer):
+    def __init__(self, weighted, wording=None):
+        self.weighted, self.wording = weighted, lambda style: wording or Wording()
+
+    def propose(self, photographs, request):
+        return [Candidates.of(self.weighted) for _ in photographs]
+
+
+def choose(sampler, weighted, wording=None, judge=None, photograph=None, **request):
+    model = Model("fixed", BUILT_IN["retrieval"], Fixed(weighted, wording), judge=judge)
+    return texts_of(model.write([photograph], Request(parse_sampler(sampler), **request))[0])
 
 
 @pytest.mark.parametrize(
@@ -45,7 +58,7 @@ def choose(sampler, weighted, wording=None, **request):
 )
 def test_rewordings_and_swapped_nouns_never_share_a_set(texts):
     weighted = dict.fromkeys(texts, 1.0) | {"Why is it raining?": 0.1, "Who won the race?": 0.1}
-    chosen = choose("diverse-5", weighted).texts
+    chosen = choose("diverse-5", weighted)
     assert len(chosen) == 3  # Fewer, sooner than a repeat.
     assert chosen[0] in texts
 
@@ -78,19 +91,19 @@ POOLS = st.dictionaries(
 
 @given(POOLS)
 def test_any_set_is_distinct_in_meaning_and_starts_with_the_consensus(weighted):
-    chosen, explored = choose("diverse-5", weighted).texts, choose("explore-500", weighted).texts
+    chosen, explored = choose("diverse-5", weighted), choose("explore-500", weighted)
     assert len({asked(tokens(text)) for text in chosen}) == len(chosen) <= 5
-    assert chosen[:1] == choose("consensus", weighted).texts
+    assert chosen[:1] == choose("consensus", weighted)
     assert len(set(explored)) == len(explored)
     assert set(chosen + explored) <= set(weighted)
 
 
 def test_a_sentence_of_phrases_that_nobody_wrote_is_dropped():
-    written = [read_question(text) for text in ("Do you remember the name of it?", "What is the name of the dog?")]
+    written = [Question(text) for text in ("Do you remember the name of it?", "What is the name of the dog?")]
     vocabulary = Vocabulary(token for question in written for token in question.tokens)
     wording = Wording(vocabulary, training=TrainingQuestions(Wording(vocabulary).numbered(written)))
     weighted = {"Do you remember what is the dog?": 9.0, "Do you remember the name of?": 9.0, written[0].text: 1.0}
-    assert choose("diverse-5", weighted, wording, prefix=("do", "you", "remember")).texts == [written[0].text]
+    assert choose("diverse-5", weighted, wording, prefix=("do", "you", "remember")) == [written[0].text]
 
 
 def drawn(scene, caption=None):
@@ -101,11 +114,32 @@ def test_the_premise_check_prefers_what_is_there_and_trusts_a_caption(tmp_path):
     weigh, request = PremiseCheck().load(tmp_path, Runtime()), Request(parse_sampler("diverse-5"))
     candidates = Candidates.of({"Whose house is this?": 1.0, "How old is the giraffe?": 1.0, "Is this a house?": 1.0})
     house = Scene(1, "house", "red", "field")
-    weighed = weigh(drawn(house), candidates, request)
-    confidence = dict(zip(weighed.texts, weighed.confidence, strict=True))
+    weighed, vouched = weigh([drawn(house), drawn(house, "our giraffe at home")], [candidates] * 2, request)
+    confidence = {question.text: question.confidence for question in weighed.questions}
     assert confidence.pop("Whose house is this?") > 0.5 > max(confidence.values(), default=0)
     assert not {"How old is the giraffe?", "Is this a house?"} & confidence.keys()
-    assert "How old is the giraffe?" in weigh(drawn(house, "our giraffe at home"), candidates, request).texts
+    assert "How old is the giraffe?" in vouched.texts
+
+
+class Rewording(Judge):
+    def load(self, folder, runtime):
+        def weigh(photographs, proposed, request):
+            return [own + Candidates.of({"Who feeds the cat?": 9.0, "Why is the dog wet?": 9.0}) for own in proposed]
+
+        return weigh
+
+
+def test_the_users_constraints_hold_after_the_judge():
+    options = {"judge": Rewording(), "about": "dog", "prefix": ("who",)}
+    assert choose("diverse-5", {"Who owns the dog?": 1.0}, **options) == ["Who owns the dog?"]
+
+
+def test_the_premise_check_never_trades_the_animal_asked_about_for_another():
+    house, judge = drawn(Scene(1, "house", "red", "field")), PremiseCheck(strength=0.1)
+    (hedged,) = choose("diverse-5", {"Who owns the dog?": 1.0}, judge=judge, photograph=house)
+    assert "dog" not in hedged
+    asked_about = choose("diverse-5", {"Who owns the dog?": 1.0}, judge=judge, photograph=house, about="dog")
+    assert asked_about in ([], ["Who owns the dog?"])
 
 
 def test_grounding_tells_true_questions_from_another_pictures(tmp_path):

@@ -13,17 +13,19 @@ from transformers import Idefics3ForConditionalGeneration
 
 from vqg.tasks.fetch.scenes import Scene
 from vqg_models.errors import VqgError
-from vqg_models.generators.generator import Request
 from vqg_models.generators.training import Example, Training
 from vqg_models.generators.vlm.adapter import ADAPTER
 from vqg_models.generators.vlm.language import Language
 from vqg_models.generators.vlm.manners import tidied
 from vqg_models.generators.vlm.prompts import TUNED
 from vqg_models.generators.vlm.proposer import TunedProposer
-from vqg_models.generators.vlm.recipes import Adapted, Drawing
+from vqg_models.generators.vlm.recipes import Adapted
 from vqg_models.generators.vlm.sampling import Growth
+from vqg_models.generators.vlm.settings import Drawing
 from vqg_models.generators.vlm.tuning import Lesson, summed_loss
 from vqg_models.photograph import Photograph
+from vqg_models.question import Question
+from vqg_models.request import Request
 from vqg_models.runtime import Runtime
 from vqg_models.samplers import parse_sampler
 from vqg_models.vision import pretrained
@@ -57,7 +59,12 @@ class Data:
 
     def questions(self, split):
         numbers = range(16) if split == "train" else range(16, 20)
-        return [Example(one, style, text, "") for one in numbers for style in ASKED for text in ASKED[style][one % 2]]
+        return [
+            Example(one, Question(text, style), "")
+            for one in numbers
+            for style in ASKED
+            for text in ASKED[style][one % 2]
+        ]
 
     def features(self, name, rows):
         return np.stack([picture(row) for row in rows])

@@ -143,8 +143,8 @@ def _latest_status(workspace: Workspace, *, json: bool) -> None:
     latest = runs[0]
     (described,) = list_runs(workspace, [latest])
     try:
-        variants = {label: Config.restored(values) for label, values in latest.sweep.items()}
-        steps = plan_sweep(variants, workspace) if variants else plan(Config.restored(latest.config), workspace)
+        variants = {label: Config.checked(values) for label, values in latest.sweep.items()}
+        steps = plan_sweep(variants, workspace) if variants else plan(Config.checked(latest.config), workspace)
         rows, problem = survey.status(steps, workspace), None
     except VqgError as error:  # As when its data has moved.
         rows, problem = [], str(error)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from vqg_models.errors import VqgError
 from vqg_models.generators.training import Epoch
+from vqg_models.older_formats import present_tensor_name
 
 Tensors = dict[str, Tensor]
 
@@ -32,7 +33,7 @@ def read_groups(path: Path) -> tuple[dict[str, Tensors], dict[str, str]]:
         with safe_open(path, "pt") as file:
             for key in file.keys():  # noqa: SIM118
                 group, _, name = key.partition("/")
-                groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
+                groups.setdefault(group, {})[present_tensor_name(name)] = file.get_tensor(key).clone()
             return groups, file.metadata() or {}
     except (OSError, SafetensorError) as error:
         raise VqgError(f"{path} is missing or damaged ({error}). Copy or train the model again.") from None

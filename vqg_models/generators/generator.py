@@ -1,22 +1,17 @@
 """What a generator is: it declares its settings and needs, fits itself to data, and loads as a proposer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
-from vqg_models.candidates import Candidates
 from vqg_models.errors import VqgError
+from vqg_models.generators.proposer import Proposer
 from vqg_models.generators.training import Fitted, Training
 from vqg_models.parts import Part
-from vqg_models.photograph import FEATURES, Photograph
+from vqg_models.photograph import FEATURES
 from vqg_models.runtime import Runtime
-from vqg_models.samplers import Choosing, Sampler
-from vqg_models.selection.judge import Judge
-
-if TYPE_CHECKING:
-    from vqg_models.selection.wording import Wording
+from vqg_models.samplers import Choosing, Sampler, parse_sampler
 
 
 @dataclass(frozen=True)
@@ -37,47 +32,18 @@ class Needs:
 
 
 @dataclass(frozen=True)
-class Request:
-    sampler: Sampler
-    style: str = "natural"
-    seed: int = 0
-    prefix: tuple[str, ...] = ()  # Tokens that each question must start with.
-    about: str = ""  # A thing or topic to ask about.
-    judged: bool = True  # Whether the generator's judge, if it has one, is heard.
-    widened: int = 0  # How many times the candidates have proved too few.
-
-
-class Proposer(ABC):
-    """A loaded generator. A photograph's candidates must depend on it and the request, and never on its neighbours."""
-
-    @abstractmethod
-    def propose(self, photographs: Sequence[Photograph], request: Request) -> list[Candidates]: ...
-
-    def can_widen(self, request: Request, found: int) -> bool:
-        """Whether it is worth asking again with `widened` raised, after too few questions were `found`."""
-        return False
-
-    def check(self, request: Request) -> None:  # noqa: B027
-        """Raise VqgError for a request that can never be met."""
-
-    def wording(self, style: str) -> "Wording":
-        from vqg_models.selection.wording import Wording
-
-        return Wording()
-
-
-@dataclass(frozen=True)
 class Generator(Part, ABC):
     """A subclass imports heavy libraries inside `fit` and `load`, so that planning a run stays quick."""
 
     takes: ClassVar[tuple[type[Sampler], ...]] = (Choosing,)
-    judge: ClassVar[Judge | None] = None
     decoding: ClassVar[Part] = Part()  # What decides its candidates, but not its training.
-    former_settings: ClassVar[tuple[tuple[str, Any], ...]] = ()  # For stored models that are older than a setting.
 
-    @abstractmethod
     def fit(self, training: Training) -> Fitted | None:
-        """Learn from `training.data`, and write what `load` needs into `training.folder`."""
+        """Learn from `training.data`, and write what `load` needs into `training.folder`.
+
+        A generator that leaves this out needs no training, and `ask` can use it without a run.
+        """
+        return None
 
     @abstractmethod
     def load(self, folder: Path, runtime: Runtime) -> Proposer: ...
@@ -100,27 +66,36 @@ class Generator(Part, ABC):
     def tells_styles_apart(self) -> bool:
         return True
 
-    def parts(self, configure: Callable[[str], "Generator"]) -> dict[str, "Generator"]:
-        """Generators to train first, whose folders go inside its own. `configure` gives a model as the run sets it."""
+    @property
+    def learns(self) -> bool:
+        return type(self).fit is not Generator.fit
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether a photograph takes about a second, so that few should be asked about at once."""
+        return False
+
+    def helpers(self) -> dict[str, "Generator"]:
+        """Generators to train first, whose folders go inside its own."""
         return {}
 
     def decoding_identity(self) -> dict[str, Any]:
         return self.decoding.identity("decoding")
 
+    def sampler_for(self, count: int) -> Sampler:
+        """What `ask -n` uses."""
+        own = parse_sampler(self.samplers[0])
+        return own if count == own.count == 1 else parse_sampler(f"diverse-{count}")
+
     def can_use(self, sampler: Sampler) -> bool:
         return isinstance(sampler, self.takes)
-
-    def configured(self, given: Mapping[str, Any]) -> Self:
-        """With those of a run's `train` settings that are its own."""
-        own = [field.name for field in fields(self) if "meaning" in field.metadata]
-        return replace(self, **{name: given[name] for name in own if name in given})
 
     def continuing(self, parent: Self) -> Self:
         """The settings for fine-tuning `parent`, before the run's own apply."""
         return parent
 
     def check_continues(self, parent: Self) -> None:
-        for field in fields(self):
-            theirs = getattr(parent, field.name)
-            if field.metadata.get("fixed") and getattr(self, field.name) != theirs:
-                raise VqgError(f"train.{field.name} cannot change in fine-tuning: the model has {theirs}.")
+        for name, field in self.settable().items():
+            theirs = getattr(parent, name)
+            if field.metadata["fixed"] and getattr(self, name) != theirs:
+                raise VqgError(f"train.{name} cannot change in fine-tuning: the model has {theirs}.")

@@ -1,13 +1,11 @@
-"""Every model by name."""
+"""Every kind of model, by name."""
 
 from dataclasses import replace
 from functools import cache
 
-from vqg_models.errors import unknown
 from vqg_models.generators.generator import Generator
-from vqg_models.generators.pool import Ensemble
-from vqg_models.generators.recurrent.recipes import CAPTIONER, Best, Captioner, Differential, Grnn, Multimodal, Vae
-from vqg_models.generators.retrieval import Retrieval
+from vqg_models.generators.pool import Pool
+from vqg_models.generators.recurrent.recipes import Best, Differential, Grnn, Multimodal, Retrieval, Vae
 from vqg_models.generators.vlm.recipes import STARTER, Adapted, Starter
 from vqg_models.parts import with_plug_ins
 
@@ -28,25 +26,15 @@ BUILT_IN: dict[str, Generator] = {
     "tag-hadamard": replace(_MDN, cues=("image", "tags"), mixture="hadamard"),
     "place-joint": replace(_MDN, cues=("image", "place")),
     "grnn": Grnn(hidden=500, min_count=3),
-    "retrieval": Retrieval(),
+    "retrieval": Retrieval(min_count=1),
     "best": Best(hidden=256, dropout=0.3, learning_rate=5e-3, epochs=12, patience=3, averaging=1.0),
     STARTER: Starter(),
     "vlm": Adapted(),
-    "ensemble": Ensemble(),
+    "ensemble": Pool((("vlm", 0.65), ("best", 0.35))),  # vlm sees what is there, and best knows what people ask.
+    "pool": Pool(),
 }
 
 
 @cache
 def all_generators() -> dict[str, Generator]:
     return with_plug_ins(BUILT_IN, "vqg.generators", Generator)
-
-
-def generator_named(name: str) -> Generator:
-    if name not in all_generators():
-        raise unknown("model", name, all_generators())
-    return all_generators()[name]
-
-
-def stored_generator(name: str) -> Generator:
-    """As `generator_named`, but also for one that exists only as a part of others."""
-    return Captioner() if name == CAPTIONER else generator_named(name)

@@ -1,89 +1,112 @@
 """A weighted pool of other generators' candidates."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vqg_models.candidates import Candidates
 from vqg_models.errors import VqgError
-from vqg_models.generators.generator import Generator, Needs, Proposer, Request
+from vqg_models.generators.generator import Generator, Needs
+from vqg_models.generators.proposer import Proposer
 from vqg_models.generators.training import Fitted, Training
-from vqg_models.model_card import generator_of, read_card
-from vqg_models.parts import Part
+from vqg_models.model_card import read_card
 from vqg_models.photograph import Photograph
+from vqg_models.request import Request
 from vqg_models.runtime import Runtime
-from vqg_models.selection.premise import PremiseCheck
 from vqg_models.selection.selectors import DiverseSet
 
 if TYPE_CHECKING:
     from vqg_models.selection.wording import Wording
 
-LEADER, SECOND = "vlm", "best"
-
 
 @dataclass(frozen=True)
-class Pooling(Part):
-    leaders_share: float = 0.65
+class Pool(Generator):
+    """Its folder holds each member's. Their own judges are not heard, and the pool's is."""
 
+    shares: tuple[tuple[str, float], ...] = ()  # Each member's name, and its share of the weight.
+    members: tuple[Generator, ...] = ()  # In that order, once their own settings are known.
 
-@dataclass(frozen=True)
-class Ensemble(Generator):
-    """`vlm` sees what is there, and `best` knows what people ask. Its folder holds both."""
-
-    decoding = Pooling()
-    judge = PremiseCheck(strength=0.5)
+    @property
+    def names(self) -> list[str]:
+        return [name for name, _ in self.shares]
 
     @property
     def needs(self) -> Needs:
-        return Needs(("image", "embeddings"), unpictured=True, learns_from=0)
+        needs = [member.needs for member in self.members]
+        return Needs(
+            tuple(dict.fromkeys(name for own in needs for name in own.features)),
+            captions=any(own.captions for own in needs),
+            unpictured=any(own.unpictured for own in needs),
+            learns_from=0,
+        )
 
     @property
     def reads_captions(self) -> bool:
-        return True
+        return any(member.reads_captions for member in self.members)
 
-    def parts(self, configure: Callable[[str], Generator]) -> dict[str, Generator]:
-        return {name: configure(name) for name in (LEADER, SECOND)}
+    @property
+    def is_slow(self) -> bool:
+        return any(member.is_slow for member in self.members)
+
+    def settings(self) -> dict[str, Any]:
+        return {"shares": self.shares}  # A member's own are in its own card and key.
 
     def decoding_identity(self) -> dict[str, Any]:
-        from vqg_models.generators.named import generator_named
-
         identity = super().decoding_identity()
-        for name in (LEADER, SECOND):
-            identity |= generator_named(name).decoding.identity(f"{name}.decoding")
+        for name, member in zip(self.names, self.members, strict=True):
+            identity |= {f"{name}.{key}": value for key, value in member.decoding_identity().items()}
         return identity
 
     def fit(self, training: Training) -> Fitted:
-        leader, second = (set(read_card(training.folder / name)["styles"]) for name in (LEADER, SECOND))
-        return Fitted(card={"styles": sorted(leader & second)})
+        styles = [set(read_card(training.folder / name)["styles"]) for name in self.names]
+        return Fitted(card={"styles": sorted(set.intersection(*styles))})
 
     def load(self, folder: Path, runtime: Runtime) -> Proposer:
-        leader, second = (
-            generator_of(read_card(folder / name)).load(folder / name, runtime) for name in (LEADER, SECOND)
-        )
-        return PoolProposer(leader, second, self.decoding.leaders_share)
+        pairs = zip(self.shares, self.members, strict=True)
+        return PoolProposer([Member(one.load(folder / name, runtime), share) for (name, share), one in pairs])
+
+
+class Member(NamedTuple):
+    proposer: Proposer
+    share: float
 
 
 class PoolProposer(Proposer):
-    def __init__(self, leader: Proposer, second: Proposer, leaders_share: float) -> None:
-        self.leader, self.second, self.leaders_share = leader, second, leaders_share
+    def __init__(self, members: list[Member]) -> None:
+        self.members = members
 
     def wording(self, style: str) -> "Wording":
-        return replace(self.second.wording(style), training=None)  # The leader's new sentences are sound.
+        """That of the first member that has measured any. Each has already dropped its own unsound sentences."""
+        wordings = [member.proposer.wording(style) for member in self.members]
+        return replace(next((one for one in wordings if one.idf is not None), wordings[0]), training=None)
 
     def can_widen(self, request: Request, found: int) -> bool:
-        return self.leader.can_widen(request, found)
+        return self._able(request)[0].proposer.can_widen(request, found)
+
+    def check(self, request: Request) -> None:
+        self._able(request)
+
+    def _able(self, request: Request) -> list[Member]:
+        """A member may lack a word that was asked for."""
+        able, refusals = [], []
+        for member in self.members:
+            try:
+                member.proposer.check(request)
+                able.append(member)
+            except VqgError as refusal:
+                refusals.append(refusal)
+        if not able:
+            raise refusals[0]
+        return able
 
     def propose(self, photographs: Sequence[Photograph], request: Request) -> list[Candidates]:
-        led = self.leader.propose(photographs, request)
-        try:
-            self.second.check(request)
-        except VqgError:  # It lacks a word that was asked for.
-            return led
-        wording, pooled = self.second.wording(request.style), []
-        for leaders, seconds in zip(led, self.second.propose(photographs, request), strict=True):
-            if seconds:
-                own = DiverseSet().pool(seconds, wording, request)
-                seconds = own.candidates.take(own.usable.nonzero()[0].tolist())
-            pooled.append(leaders.weighing(self.leaders_share) + seconds.weighing(1 - self.leaders_share))
+        pooled = [Candidates([], [])] * len(photographs)
+        for proposer, share in self._able(request):
+            wording = proposer.wording(request.style)
+            for row, candidates in enumerate(proposer.propose(photographs, request)):
+                if candidates and wording.training:
+                    own = DiverseSet().agreement_of(candidates, wording, has_prefix=bool(request.prefix))
+                    candidates = own.candidates.take(own.usable.nonzero()[0].tolist())
+                pooled[row] += candidates.weighing(share)
         return pooled

@@ -1,11 +1,9 @@
 """Settings that several generators have. Each means the same in all, and a generator gives its own default."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 from vqg_models.parts import setting
 
-Given = Mapping[str, Any]
 Precision = Literal["auto", "fp32"]
 
 

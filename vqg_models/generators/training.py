@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from vqg_models.errors import VqgError
+from vqg_models.generators.proposer import Proposer
 from vqg_models.photograph import Photograph
+from vqg_models.question import Question
 
 if TYPE_CHECKING:
     import numpy as np
-
-    from vqg_models.generators.generator import Proposer
 
 Epoch = dict[str, Any]  # Has at least epoch, train_loss and val_loss.
 LEAST_GAIN = 0.005  # Nats a token. A rate that keeps falling gains ever less, and never quite nothing.
@@ -22,9 +22,16 @@ LEAST_GAIN = 0.005  # Nats a token. A rate that keeps falling gains ever less, a
 @dataclass(frozen=True, slots=True)
 class Example:
     photograph: int  # Its place in `TrainingData.photographs`.
-    style: str  # natural, literal or caption
-    text: str
+    question: Question  # A caption comes as one too, in the style `caption`.
     tokens: str  # With a space between them.
+
+    @property
+    def text(self) -> str:
+        return self.question.text
+
+    @property
+    def style(self) -> str:
+        return self.question.style
 
 
 class TrainingData(Protocol):
@@ -56,7 +63,7 @@ class Training:
     seed: int
     device: str
     parent: Path | None  # The model to fine-tune.
-    on_epoch: Callable[[Epoch, "Proposer"], None]
+    on_epoch: Callable[[Epoch, Proposer], None]
 
 
 @dataclass(frozen=True)

@@ -6,34 +6,16 @@ from typing import TYPE_CHECKING
 
 from vqg_models.candidates import Candidates
 from vqg_models.parts import Part
+from vqg_models.question import Question
 from vqg_models.selection.meaning import asked, is_vague, named
 
 if TYPE_CHECKING:
-    from vqg_models.generators.generator import Request
-    from vqg_models.selection.pool import Pool
+    from vqg_models.selection.agreement import Agreement
     from vqg_models.selection.wording import Wording
 
 
 @dataclass(frozen=True)
 class Selector(Part, ABC):
-    @abstractmethod
-    def choose(self, candidates: Candidates, wording: "Wording", request: "Request", chosen: Candidates) -> Candidates:
-        """Those to add to the ones already `chosen`, best first, up to the sampler's count in all."""
-
-    def wants_more(self, chosen: Candidates, count: int) -> bool:
-        return len(chosen) < count
-
-
-@dataclass(frozen=True)
-class AsDrawn(Selector):
-    """The papers' schemes: whatever the search wrote, repeats and all."""
-
-    def choose(self, candidates: Candidates, wording: "Wording", request: "Request", chosen: Candidates) -> Candidates:
-        return candidates
-
-
-@dataclass(frozen=True)
-class ByAgreement(Selector):
     """Minimum Bayes risk: a candidate is good if it would score well with the others as its references."""
 
     idf_floor: float = 1.0  # Added to each n-gram's IDF, so that common words count for something.
@@ -43,14 +25,22 @@ class ByAgreement(Selector):
     phrase: int = 4
     phrase_after_prefix: int = 5
 
-    def pool(self, candidates: Candidates, wording: "Wording", request: "Request") -> "Pool":
-        from vqg_models.selection.pool import Pool
+    def agreement_of(self, candidates: Candidates, wording: "Wording", *, has_prefix: bool) -> "Agreement":
+        from vqg_models.selection.agreement import Agreement
 
-        return Pool(candidates, wording, self, self.phrase_after_prefix if request.prefix else self.phrase)
+        phrase = self.phrase_after_prefix if has_prefix else self.phrase
+        return Agreement(candidates, wording, phrase, self.idf_floor, self.length_sigma)
+
+    @abstractmethod
+    def choose(self, pool: "Agreement", chosen: list[Question], count: int) -> list[Question]:
+        """Those to add to the ones already `chosen`, best first, up to `count` in all."""
+
+    def wants_more(self, chosen: list[Question], count: int) -> bool:
+        return len(chosen) < count
 
 
 @dataclass(frozen=True)
-class DiverseSet(ByAgreement):
+class DiverseSet(Selector):
     """The consensus, then by maximal marginal relevance: each next question covers most of what is still uncovered.
 
     No two ask the same, in other words or of another thing.
@@ -65,22 +55,20 @@ class DiverseSet(ByAgreement):
     centrality: float = 1.0
     vague_prior: float = 0.25
 
-    def choose(self, candidates: Candidates, wording: "Wording", request: "Request", chosen: Candidates) -> Candidates:
+    def choose(self, pool: "Agreement", chosen: list[Question], count: int) -> list[Question]:
         import numpy as np
 
-        pool, wanted = self.pool(candidates, wording, request), request.sampler.count - len(chosen)
+        wanted = count - len(chosen)
         specificity = pool.highest_idf().clip(max=self.telling_idf) + self.idf_floor
-        prior = specificity * np.where(wording.is_novel(pool.words), self.novel_prior, 1)
-        if pool.candidates.confidence is not None:
-            prior *= pool.candidates.confidence
-        meanings = np.array([asked(question.tokens) for question in pool.candidates.questions])
+        prior = specificity * np.where(pool.wording.is_novel(pool.words), self.novel_prior, 1) * pool.confidence
+        meanings = np.array([asked(question.tokens) for question in pool.questions])
         free = pool.usable.copy()
-        for question in chosen.questions:
+        for question in chosen:
             free &= meanings != asked(question.tokens)
         similarity = pool.similarity() if wanted > 1 else np.zeros((len(free), 1))
         rows: list[int] = []
-        gain, covered = pool.agreement(), np.zeros(len(free), np.float32)
-        vague = np.array([is_vague(question.tokens) for question in pool.candidates.questions])
+        gain, covered = pool.expected_cider(), np.zeros(len(free), np.float32)
+        vague = np.array([is_vague(question.tokens) for question in pool.questions])
         later_prior = gain**self.centrality * np.where(vague, self.vague_prior, 1)
         while len(rows) < wanted and free.any():
             best = int(np.where(free, gain * prior, -1).argmax())
@@ -90,11 +78,11 @@ class DiverseSet(ByAgreement):
                 break
             covered = np.maximum(covered, similarity[best]).clip(max=1)
             gain = (np.maximum(similarity - covered, 0) * pool.weights).sum(1) * (1 - covered) * later_prior
-        return pool.candidates.take(rows)
+        return [pool.questions[row] for row in rows]
 
 
 @dataclass(frozen=True)
-class Exploration(ByAgreement):
+class Exploration(Selector):
     """Every different question that passes the bar, however few that is."""
 
     version = 3
@@ -102,20 +90,18 @@ class Exploration(ByAgreement):
     least_agreement: float = 0.25  # As a share of the highest. What agrees with nothing is mostly nonsense.
     least_confidence: float = 0.4
 
-    def choose(self, candidates: Candidates, wording: "Wording", request: "Request", chosen: Candidates) -> Candidates:
+    def choose(self, pool: "Agreement", chosen: list[Question], count: int) -> list[Question]:
         import numpy as np
 
-        pool = self.pool(candidates, wording, request)
-        agreement = pool.agreement()
+        agreement = pool.expected_cider()
         passes = pool.usable & (agreement >= self.least_agreement * agreement.max())
-        if pool.candidates.confidence is not None:
-            passes &= np.array(pool.candidates.confidence) >= self.least_confidence
+        passes &= pool.confidence >= self.least_confidence
         ranked = np.argsort(-agreement, kind="stable")
         best_wording: dict[object, int] = {}
         for row in ranked[passes[ranked]].tolist():
-            tokens = pool.candidates.questions[row].tokens
+            tokens = pool.questions[row].tokens
             best_wording.setdefault((asked(tokens), named(tokens)), row)
-        return pool.candidates.take(list(best_wording.values())[: request.sampler.count])
+        return [pool.questions[row] for row in best_wording.values()][:count]
 
-    def wants_more(self, chosen: Candidates, count: int) -> bool:
+    def wants_more(self, chosen: list[Question], count: int) -> bool:
         return not chosen

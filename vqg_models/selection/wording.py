@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from vqg_models.candidates import Question
+from vqg_models.question import Question
 from vqg_models.selection.words import AUXILIARIES, DETERMINERS
 from vqg_models.vocabulary import END, PAD, SPECIALS, UNKNOWN, Vocabulary
 
@@ -127,11 +127,12 @@ class Wording:
     def numbered(self, questions: Sequence[Question]) -> np.ndarray:
         """Words outside the vocabulary get the numbers after it, which hold for these questions alone."""
         known = self.vocabulary.number
-        tokens = [token for question in questions for token in question.tokens]
+        sentences = [question.tokens for question in questions]
+        tokens = [token for sentence in sentences for token in sentence]
         number = {token: known.get(token, 0) for token in set(tokens)}
         strangers = sorted(token for token in number if token not in known)
         number |= {token: place for place, token in enumerate(strangers, len(known))}
-        lengths = np.array([len(question.tokens) for question in questions])
+        lengths = np.array(list(map(len, sentences)))
         words = np.full((len(questions), lengths.max() + 1), PAD, np.int32)
         words[np.arange(words.shape[1]) < lengths[:, None]] = [number[token] for token in tokens]
         words[np.arange(len(words)), lengths] = [END if question.is_finished else PAD for question in questions]

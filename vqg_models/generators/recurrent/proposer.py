@@ -8,18 +8,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vqg_models.candidates import Candidates, Question, write_question
+from vqg_models.candidates import Candidates
 from vqg_models.errors import VqgError
-from vqg_models.generators.generator import Proposer, Request
+from vqg_models.generators.proposer import Proposer
 from vqg_models.generators.recurrent import search
 from vqg_models.generators.recurrent.batches import Cues
 from vqg_models.generators.recurrent.stepper import State, Stepper
 from vqg_models.generators.recurrent.weights import Weights
 from vqg_models.photograph import Photograph, randomness, stacked
+from vqg_models.question import Question
+from vqg_models.request import Request
 from vqg_models.samplers import Choosing, Latent, parse_sampler
-from vqg_models.selection.meaning import mentions, topic_stems
+from vqg_models.selection.meaning import mentions
 from vqg_models.selection.wording import TrainingQuestions, Wording
-from vqg_models.text import tokenize
+from vqg_models.text import render, tokenize
 from vqg_models.vocabulary import END, PAD, STYLES
 
 WIDENINGS = 3  # A network may be too sure of itself, or a prefix rare.
@@ -46,12 +48,11 @@ class WordProposer(Proposer):
     def _training(self) -> TrainingQuestions | None:
         return TrainingQuestions(self.weights.bank.words.numpy()) if self.weights.bank else None
 
-    def _on_topic(self, about: str) -> Tensor | None:
+    def _on_topic(self, topic: frozenset[str]) -> Tensor | None:
         """[Q]: which of the bank's questions mention it."""
         assert self.weights.bank is not None
-        if not about:
+        if not topic:
             return None
-        topic = topic_stems(tuple(tokenize(about)))
         is_topical = torch.tensor([mentions((word,), topic) for word in self.weights.vocabulary.words])
         return is_topical[self.weights.bank.words].any(1)
 
@@ -68,9 +69,7 @@ class WordProposer(Proposer):
 
     def _question(self, row: bytes) -> Question:
         numbers, words = np.frombuffer(row, np.int32).tolist(), self.weights.vocabulary.words
-        return write_question(
-            (words[number] for number in numbers if number not in (PAD, END)), finished=END in numbers
-        )
+        return Question(render([words[number] for number in numbers if number not in (PAD, END)], END in numbers))
 
     def candidates(self, words: np.ndarray, weights: np.ndarray | None = None) -> Candidates:
         """From word numbers [questions, T]."""
@@ -162,7 +161,7 @@ class WordSearch:
         assert self.weights.bank is not None
         settings, pools = self.settings, []
         count = settings.neighbours * 4**self.request.widened
-        among = self.proposer.on_topic(self.request.about)
+        among = self.proposer.on_topic(self.request.topic)
         for found, near in self.weights.bank.nearest(self.images, STYLES[self.request.style], count, among):
             words, weights = found.numpy(), (near * settings.nearness).softmax(0).numpy() * settings.neighbour_share
             fitting = (words[:, : len(self.prefix)] == self.prefix).all(1)

@@ -9,13 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vqg_models.generators.checkpoints import Tensors, read_groups, write_groups
+from vqg_models.generators.checkpoints import read_groups, write_groups
+from vqg_models.generators.generator import Generator
 from vqg_models.generators.recurrent.bank import Bank
 from vqg_models.generators.recurrent.batches import MAX_WORDS, padded
 from vqg_models.generators.recurrent.networks.decoder import Network, Sizes
-from vqg_models.generators.recurrent.recipes import CAPTIONER, WordLevel
+from vqg_models.generators.recurrent.settings import CAPTIONER, WordLevel
 from vqg_models.generators.recurrent.tags import WIDTH, encode_tags
-from vqg_models.model_card import generator_of, read_card
+from vqg_models.model_card import read_card
 from vqg_models.selection.wording import Idf
 from vqg_models.vocabulary import END, START, STYLES, Vocabulary
 
@@ -61,26 +62,20 @@ class Weights:
         }
 
     @staticmethod
-    def load(folder: Path, device: str = "cpu") -> "Weights":
+    def load(kind: Generator, folder: Path, device: str = "cpu") -> "Weights":
         card, (groups, _) = read_card(folder), read_groups(folder / WEIGHTS)
-        recipe = generator_of(card)
+        recipe = kind.restored(card["settings"])
         assert isinstance(recipe, WordLevel)
         weights = Weights(recipe, Sizes(**card["sizes"]), Vocabulary(card["words"]), Vocabulary(card["caption_words"]))
         with torch.random.fork_rng(devices=[]):
             weights.network = recipe.network(weights.sizes)
         if weights.network:
-            state = _from_format_1(groups["network"]) if card["format"] == 1 else groups["network"]
-            weights.network.load_state_dict(state)
+            weights.network.load_state_dict(groups["network"])
             weights.network.to(device).eval()
         if recipe.retrieves:
             weights.bank = Bank(**groups["bank"])
         for style in card["styles"]:
             weights.idf[style] = Idf(groups[style]["codes"].numpy().view(np.uint64), groups[style]["idf"].numpy())
         if recipe.needs.captions:
-            weights.captioner = Weights.load(folder / CAPTIONER, device)
+            weights.captioner = Weights.load(recipe.helpers()[CAPTIONER], folder / CAPTIONER, device)
         return weights
-
-
-def _from_format_1(state: Tensors) -> Tensors:
-    renamed = {"spread.mean": "batch_norm.running_mean", "spread.variance": "batch_norm.running_var"}
-    return {renamed.get(name, name): tensor for name, tensor in state.items()}

@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save
 from vqg_models.errors import VqgError
 from vqg_models.generators.checkpoints import Tensors, copied
 from vqg_models.generators.vlm.language import Language
-from vqg_models.generators.vlm.recipes import Adapted
+from vqg_models.generators.vlm.settings import Lora
 
 ADAPTER = "adapter_model.safetensors"
 PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
@@ -19,7 +19,7 @@ PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "
 class Adapter:
     """Making one changes the language model in place."""
 
-    def __init__(self, language: Language, recipe: Adapted) -> None:
+    def __init__(self, language: Language, recipe: Lora) -> None:
         settings = LoraConfig(r=recipe.rank, lora_alpha=recipe.scale * recipe.rank, target_modules=PROJECTIONS)
         self.body, self.lora = language.body, LoraModel(language.body, settings, "default")
         self.parameters = [parameter for parameter in self.body.parameters() if parameter.requires_grad]

@@ -12,14 +12,15 @@ import torch
 
 from vqg_models.candidates import Candidates
 from vqg_models.devices import has_bfloat16
-from vqg_models.generators.generator import Proposer, Request
+from vqg_models.generators.proposer import Proposer
 from vqg_models.generators.vlm.language import Language
 from vqg_models.generators.vlm.manners import tidied
 from vqg_models.generators.vlm.prompts import OPENINGS, TUNED, UNTUNED, instruction
-from vqg_models.generators.vlm.recipes import Adapted, Drawing
 from vqg_models.generators.vlm.sampling import Drawn, Growth, draw
+from vqg_models.generators.vlm.settings import Drawing, Lora
 from vqg_models.linear import pack_linear_layers
 from vqg_models.photograph import Photograph, randomness
+from vqg_models.request import Request
 from vqg_models.runtime import Runtime
 from vqg_models.samplers import Choosing
 from vqg_models.selection.words import FILLERS
@@ -133,7 +134,7 @@ def load_language(base: str, runtime: Runtime) -> Language:
     return language
 
 
-def load_adapted(recipe: Adapted, folder: Path, runtime: Runtime) -> TunedProposer:
+def load_adapted(recipe: Lora, folder: Path, runtime: Runtime) -> TunedProposer:
     from vqg_models.generators.vlm.adapter import ADAPTER, Adapter
 
     language = _language(recipe.base, runtime)

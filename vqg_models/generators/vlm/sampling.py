@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from vqg_models.generators.vlm.language import Language, Tree
-from vqg_models.generators.vlm.recipes import Drawing
+from vqg_models.generators.vlm.settings import Drawing
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from vqg_models.generators.vlm.adapter import Adapter
 from vqg_models.generators.vlm.language import Language
 from vqg_models.generators.vlm.prompts import TUNED
 from vqg_models.generators.vlm.proposer import TunedProposer
-from vqg_models.generators.vlm.recipes import Adapted
+from vqg_models.generators.vlm.settings import Lora
 from vqg_models.streams import chunks
 
 MAX_TOKENS = 32  # Of a question.
@@ -64,7 +64,7 @@ def summed_loss(language: Language, lessons: Sequence[Lesson], pictures: np.ndar
 class Tuner:
     """Losses are in nats a token. Each epoch seeds itself, so a resumed run repeats an unbroken one."""
 
-    def __init__(self, recipe: Adapted, data: TrainingData, seed: int, device: torch.device) -> None:
+    def __init__(self, recipe: Lora, data: TrainingData, seed: int, device: torch.device) -> None:
         self.recipe, self.data, self.seed, self.device = recipe, data, seed, device
         self.mixed = recipe.precision == "auto" and has_bfloat16(device)
         self.language = Language(recipe.base, device, torch.bfloat16 if self.mixed else torch.float32)
@@ -103,7 +103,7 @@ class Tuner:
         return total / sum(map(len, lessons))
 
 
-def fit(recipe: Adapted, training: Training) -> Fitted:
+def fit(recipe: Lora, training: Training) -> Fitted:
     tuner = Tuner(recipe, training.data, training.seed, torch.device(training.device))
     adapter, checkpoint = tuner.adapter, training.work / "checkpoint.safetensors"
     train, val = (lessons_of(training.data, split, tuner.language) for split in ("train", "val"))

@@ -11,7 +11,6 @@ from vqg_models.generators.recurrent.batches import Batch, Cues
 from vqg_models.generators.recurrent.networks.decoder import Condition, Decoder, Losses, Network, Sizes
 from vqg_models.generators.recurrent.networks.kernels import Dropout, lstm
 from vqg_models.generators.recurrent.networks.mixtures import MIXTURES
-from vqg_models.generators.recurrent.recipes import Multimodal
 from vqg_models.vocabulary import PAD
 
 
@@ -57,25 +56,35 @@ class TagEncoder(nn.Module):
 
 
 class MDN(Network):
-    def __init__(self, recipe: Multimodal, sizes: Sizes, gamma: float = 0.0, alpha: float = 0.0) -> None:
+    def __init__(
+        self,
+        sizes: Sizes,
+        H: int,
+        dropout: float,
+        cues: tuple[str, ...],
+        mixture: str | None,
+        gamma: float,
+        alpha: float,
+        *,
+        pooled: bool,
+    ) -> None:
         super().__init__(sizes)
-        H = recipe.hidden
         self.gamma, self.alpha = gamma, alpha
 
         def representation(cue: str) -> nn.Module:
             if cue == "caption":
-                encoder = CaptionEncoder(sizes.caption_words, H, pooled=recipe.pools_caption)
+                encoder = CaptionEncoder(sizes.caption_words, H, pooled=pooled)
                 return nn.Sequential(encoder, nn.Linear(H, H), nn.Tanh())
             if cue == "tags":
                 return nn.Sequential(TagEncoder(sizes.caption_words, H), nn.Linear(3 * H, H), nn.Tanh())
             features = getattr(sizes, cue)
-            return nn.Sequential(nn.Linear(features, H), nn.LayerNorm(H), nn.Tanh(), Dropout(recipe.dropout))
+            return nn.Sequential(nn.Linear(features, H), nn.LayerNorm(H), nn.Tanh(), Dropout(dropout))
 
-        self.representation = nn.ModuleDict({cue: representation(cue) for cue in recipe.cues})
-        self.mixture = MIXTURES[recipe.mixture](H) if recipe.mixture else nn.Identity()
+        self.representation = nn.ModuleDict({cue: representation(cue) for cue in cues})
+        self.mixture = MIXTURES[mixture](H) if mixture else nn.Identity()
         # Without this the mixture drifts to one constant, and the decoder learns to do without it.
         self.batch_norm = nn.BatchNorm1d(H, affine=False)
-        self.decoder = Decoder(sizes.words, H, recipe.dropout / 2)
+        self.decoder = Decoder(sizes.words, H, dropout / 2)
 
     def embed(self, cues: Cues) -> Tensor:
         """s [P, H]. Targets and exemplars come through together, which is how the three towers share weights."""

@@ -7,17 +7,15 @@ from torch.nn.utils.rnn import pack_padded_sequence
 from vqg_models.generators.recurrent.batches import Batch, Cues
 from vqg_models.generators.recurrent.networks.decoder import Condition, Decoder, Losses, Network, Sizes
 from vqg_models.generators.recurrent.networks.kernels import Dropout, lstm
-from vqg_models.generators.recurrent.recipes import Vae
 
 
 class VAE(Network):
     takes_fixed_shapes = True
 
-    def __init__(self, recipe: Vae, sizes: Sizes) -> None:
+    def __init__(self, sizes: Sizes, H: int, M: int, dropout: float, kl_warmup: float, free_bits: float) -> None:
         super().__init__(sizes)
-        H, M = recipe.hidden, recipe.latent
-        self.latent, self.kl_warmup, self.free_bits = M, recipe.kl_warmup, recipe.free_bits
-        self.W_I = nn.Sequential(Dropout(recipe.dropout), nn.Linear(sizes.image, H), nn.LayerNorm(H))
+        self.latent, self.kl_warmup, self.free_bits = M, kl_warmup, free_bits
+        self.W_I = nn.Sequential(Dropout(dropout), nn.Linear(sizes.image, H), nn.LayerNorm(H))
         # The Q-distribution, figure 4.
         self.W_e = nn.Embedding(sizes.words, H)
         self.encoder = nn.LSTM(H, H)

@@ -13,7 +13,7 @@ from vqg_models.errors import VqgError
 from vqg_models.generators.recurrent.bank import Bank, Projection
 from vqg_models.generators.recurrent.networks.decoder import Network, Sizes
 from vqg_models.generators.recurrent.proposer import WordProposer
-from vqg_models.generators.recurrent.recipes import CAPTIONER, Differential, Recurrent, WordLevel
+from vqg_models.generators.recurrent.settings import CAPTIONER, Recurrent, WordLevel
 from vqg_models.generators.recurrent.training.borrowing import borrow
 from vqg_models.generators.recurrent.training.examples import Photographs, Sentences
 from vqg_models.generators.recurrent.training.loop import Trainer
@@ -30,7 +30,7 @@ GRID_SAMPLE = 256
 
 def fit(recipe: WordLevel, training: Training) -> Fitted:
     data = training.data
-    parent = Weights.load(training.parent) if training.parent else None
+    parent = Weights.load(recipe, training.parent) if training.parent else None
     torch.manual_seed(training.seed)
     # Grids are too large to hold, and are read a batch at a time.
     vectors = {cue: torch.from_numpy(data.features(cue)) for cue in recipe.needs.features if cue != "grid"}
@@ -38,7 +38,7 @@ def fit(recipe: WordLevel, training: Training) -> Fitted:
     if recipe.needs.captions:
         if training.parent:
             shutil.copytree(training.parent / CAPTIONER, training.folder / CAPTIONER)
-        weights.captioner = Weights.load(training.folder / CAPTIONER)
+        weights.captioner = Weights.load(recipe.helpers()[CAPTIONER], training.folder / CAPTIONER)
     if "questions" in recipe.word_sources:
         train, val = _question_sets(weights, data, vectors["image"])
     else:
@@ -130,9 +130,9 @@ def _photographs(weights: Weights, data: TrainingData, vectors: dict[str, Tensor
         photographs = replace(photographs, texts=texts, first_text=torch.tensor([0, *map(len, captions)]).cumsum(0))
     if "grid" in recipe.reads:
         photographs = replace(photographs, grid=lambda rows: torch.from_numpy(data.features("grid", rows.tolist())))
-    if isinstance(recipe, Differential) and recipe.needs.exemplars:
+    if recipe.needs.exemplars:
         exemplars = torch.tensor(data.exemplars())
-        if recipe.random_exemplars:
+        if recipe.shuffles_exemplars:
             count = len(exemplars)
             exemplars = (torch.arange(count)[:, None, None] + torch.randint(1, count, exemplars.shape)) % count
         photographs = replace(photographs, exemplars=exemplars)

@@ -13,7 +13,7 @@ from vqg_models.cuda_graphs import capture
 from vqg_models.devices import has_bfloat16
 from vqg_models.generators.checkpoints import copied, resume_checkpoint, save_checkpoint
 from vqg_models.generators.recurrent.networks.decoder import Network
-from vqg_models.generators.recurrent.recipes import Recurrent
+from vqg_models.generators.recurrent.settings import Recurrent
 from vqg_models.generators.recurrent.training.examples import Photographs, Sentences, batches, draws, shuffled
 from vqg_models.generators.recurrent.training.fixed_shapes import CapturedGradients
 from vqg_models.generators.recurrent.training.gradients import Gradients

@@ -1,25 +1,26 @@
 """One photograph's C distinct candidates, and how far they agree with each other by CIDEr's measure."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.sparse import csr_array
 
 from vqg_models.candidates import Candidates
-from vqg_models.selection.selectors import ByAgreement
 from vqg_models.selection.wording import ORDERS, Wording, ngrams
 from vqg_models.text import stutters
 from vqg_models.vocabulary import END, PAD, UNKNOWN
 
 
-class Pool:
-    def __init__(self, candidates: Candidates, wording: Wording, settings: ByAgreement, phrase: int) -> None:
-        self.wording, self.settings = wording, settings
+class Agreement:
+    def __init__(
+        self, candidates: Candidates, wording: Wording, phrase: int, idf_floor: float, length_sigma: float
+    ) -> None:
+        self.wording, self.idf_floor, self.length_sigma = wording, idf_floor, length_sigma
         words, weights = wording.numbered(candidates.questions), np.array(candidates.weights)
         as_bytes = words.view(f"V{words.strides[0]}")[:, 0]
         _, first, which = np.unique(as_bytes, return_index=True, return_inverse=True)
         self.words, self.weights = words[first], np.bincount(which, weights / weights.sum()).astype(np.float32)
-        self.candidates = replace(candidates.take(first.tolist()), weights=self.weights.tolist())
+        self.questions = candidates.take(first.tolist()).questions
+        self.confidence = np.array([1.0 if one.confidence is None else one.confidence for one in self.questions])
+        self.candidates = Candidates(self.questions, self.weights.tolist())
         self.usable = self._usable(phrase)
         # From here, an entry for each n-gram of each candidate.
         self.rows, self.orders, codes = ngrams(self.words)
@@ -45,7 +46,7 @@ class Pool:
     def _tf_idf(self, orders: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Rows, columns and values, whose products are cosines averaged over the n-gram orders, as in CIDEr."""
         kept = self.orders < orders
-        rows, values = self.rows[kept], self.idf[kept] + self.settings.idf_floor
+        rows, values = self.rows[kept], self.idf[kept] + self.idf_floor
         group = rows * orders + self.orders[kept]
         norms = np.sqrt(np.bincount(group, values**2) * orders)
         return rows, self.columns[kept], values / norms[group]
@@ -66,11 +67,11 @@ class Pool:
         np.fill_diagonal(similarity, np.minimum(self.lengths, orders) / orders)
         return similarity
 
-    def agreement(self) -> np.ndarray:
-        """[C]: each candidate's expected CIDEr, were the pool its references. Linear in the pool's size."""
+    def expected_cider(self) -> np.ndarray:
+        """[C]: were all the candidates each one's references. Linear in their number."""
         rows, columns, values = self._tf_idf(ORDERS)
         expected = np.bincount(columns, values * self.weights[rows])
         cosine = np.bincount(rows, values * expected[columns], len(self.words))
         gap = self.lengths[:, None] - np.arange(self.lengths.max() + 1)
-        penalty = np.exp(-(gap**2) / (2 * self.settings.length_sigma**2))
+        penalty = np.exp(-(gap**2) / (2 * self.length_sigma**2))
         return cosine * (penalty * np.bincount(self.lengths, self.weights)).sum(1)
