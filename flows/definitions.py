@@ -12,7 +12,7 @@ from vqg_models.generators.named import all_generators
 from vqg_models.generators.pool import Pool
 from vqg_models.recipe import Recipe, stored_recipe
 from vqg_models.selection.judge import Judge
-from vqg_models.selection.named import USUAL_JUDGES, all_judges
+from vqg_models.selection.named import all_judges, usual_judge
 
 CONTROLS = ("constant", "random", "human")
 NO_JUDGE = "none"
@@ -33,23 +33,24 @@ class Definitions:
         """`parent` is the model to fine-tune, and `pools` are those that this one is being made for."""
         own = _under(name, self.own)
         kind = self._kind(name, own.pop("kind", None))
-        generator, judge = all_generators()[kind], USUAL_JUDGES.get(kind)
+        generator, judging = all_generators()[kind], _taken("judge", own)
         theirs = stored_recipe(parent) if parent else None
         if theirs:
             if theirs.kind != kind:
                 raise VqgError(f"train.init_from is a {theirs.kind} model, not {kind}. Set models=[{theirs.kind}].")
-            generator, judge = generator.continuing(theirs.generator), theirs.judge
-        judge = _judge(name, judge, _taken("judge", own))
+            generator = generator.continuing(theirs.generator)
         if isinstance(generator, Pool) and (members := _taken("members", own)):
             generator = replace(generator, shares=checked_shares(members, f"define.{name}.members"))
         generator = generator.configured({**self.shared, **checked(generator, own, f"define.{name}")})
         if theirs:
             generator.check_continues(theirs.generator)
-        recipe = Recipe(name, kind, generator, judge)
+        recipe = Recipe(name, kind, generator)
         if isinstance(generator, Pool):
-            return recipe.with_members(self._members(name, generator, parent, pools))
-        helpers = {} if parent else generator.helpers()  # A fine-tuned model keeps its parent's.
-        return replace(recipe, parts=tuple(Recipe(role, role, helper) for role, helper in helpers.items()))
+            recipe = recipe.with_members(self._members(name, generator, parent, pools))
+        elif not parent:  # A fine-tuned model keeps its parent's helpers.
+            recipe = replace(recipe, parts=tuple(Recipe(role, role, one) for role, one in generator.helpers().items()))
+        usual = theirs.judge if theirs else usual_judge(kind, {one.generator.needs.base for one in with_members(recipe)})
+        return replace(recipe, judge=_judge(name, usual, judging))
 
     def _kind(self, name: str, kind: object) -> str:
         if name in all_generators():

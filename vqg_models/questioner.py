@@ -126,7 +126,7 @@ class Questioner:
         topic = " ".join((about or "")[:MAX_CHARACTERS].split())
         if about and not 1 <= len(tokenize(topic)) <= MAX_PREFIX_WORDS:
             raise VqgError(f"A topic must have from 1 to {MAX_PREFIX_WORDS} words.")
-        chosen = parse_sampler(sampler) if sampler else model.generator.sampler_for(n)
+        chosen = parse_sampler(sampler) if sampler else model.generator.sampler_for(n, style or model.default_style)
         seed = model.seed if seed is None else seed
         request = Request(chosen, style or model.default_style, seed, prefix, topic, premise_check)
         model.check(request)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from vqg_models.question import NATURAL, Question
 from vqg_models.samplers import Sampler
-from vqg_models.selection.meaning import mentions, topic_stems
+from vqg_models.selection.topic import Topic
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,9 @@ class Request:
     widened: int = 0  # How many times the candidates have proved too few.
 
     @cached_property
-    def topic(self) -> frozenset[str]:
-        return topic_stems(Question(self.about).tokens)
+    def topic(self) -> Topic | None:
+        return Topic(self.about) if Question(self.about).tokens else None
 
     def allows(self, question: Question) -> bool:
         """Whether it has the first words and the topic that were asked for. A generator only steers toward them."""
-        tokens = question.tokens
-        return tokens[: len(self.prefix)] == self.prefix and (not self.topic or mentions(tokens, self.topic))
+        return question.tokens[: len(self.prefix)] == self.prefix and (not self.topic or self.topic.admits(question))

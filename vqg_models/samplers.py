@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 from vqg_models.candidates import Candidates
 from vqg_models.errors import VqgError
 from vqg_models.parts import Part
-from vqg_models.selection.selectors import DiverseSet, Exploration, Selector
+from vqg_models.selection.selectors import ByMerit, DiverseSet, Exploration, Selector
 
 if TYPE_CHECKING:
     import numpy as np
@@ -189,6 +189,12 @@ class Diverse(Choosing):
         return isinstance(other, Diverse) and self.count == 1 < other.count
 
 
+class Worthiest(Choosing):
+    example, pattern, most = "worthiest-5", rf"worthiest-{_COUNT}", MAX_BEAMS
+    meaning = "The questions that the judge thinks most worth asking, with no two that ask the same."
+    selector = ByMerit()
+
+
 class Explore(Choosing):
     example, pattern = "explore-500", rf"explore-{_COUNT}"
     meaning = "A wide range of different questions, best first, up to this count."
@@ -197,7 +203,7 @@ class Explore(Choosing):
 
 SAMPLERS: tuple[type[Sampler], ...] = (
     *(Normal, Uniform, Greedy, Beam, Beams, DiverseBeam),
-    *(Temperature, TopK, Nucleus, Diverse, Explore),
+    *(Temperature, TopK, Nucleus, Diverse, Worthiest, Explore),
 )
 
 

@@ -12,7 +12,7 @@ from vqg_models.photograph import encoder_folder
 from vqg_models.question import QUESTION_STYLES
 from vqg_models.recipe import Recipe
 from vqg_models.runtime import shared_cache
-from vqg_models.selection.named import USUAL_JUDGES
+from vqg_models.selection.named import usual_judge
 from vqg_models.vision.spec import tower_spec
 
 
@@ -24,7 +24,7 @@ def untrained_folder(kind: str) -> Path:
     generator = all_generators()[kind]
     if set(generator.needs.encoders) - {"embeddings"}:
         raise VqgError(f"{kind} reads a backbone's features, which a run chooses. Run it with models={kind} first.")
-    card = Recipe(kind, kind, generator, USUAL_JUDGES.get(kind)).card() | {"seed": 0, "styles": QUESTION_STYLES}
+    card = Recipe(kind, kind, generator, usual_judge(kind, {generator.needs.base})).card() | {"seed": 0, "styles": QUESTION_STYLES}
     tower = tower_spec(generator.needs.base) if generator.needs.base else None
     folder = shared_cache("models") / f"{kind}-{hashlib.sha256(repr([FORMAT, card, tower]).encode()).hexdigest()[:12]}"
     if not (folder / CARD).exists():

@@ -21,6 +21,7 @@ from vqg.tasks.train.learned import MODEL
 from vqg_models.photograph import FEATURES, encoder_folder
 from vqg_models.question import texts_of
 from vqg_models.recipe import stored_recipe
+from vqg_models.samplers import parse_sampler
 from vqg_models.request import Request
 from vqg_models.streams import chunks
 from vqg_models.vision.spec import EncoderSpec
@@ -45,7 +46,8 @@ class Contestant:
         self.trained, self.arena, self.folder = trained, arena, trained / MODEL
         self.workspace = arena.library.workspace
         recipe = stored_recipe(self.folder)
-        self.generator, self.sampler = recipe.generator, recipe.generator.sampler_for(1)
+        self.generator, own = recipe.generator, parse_sampler(recipe.generator.samplers[0])
+        self.sampler = own if own.count == 1 else parse_sampler("consensus")
         self.settings = json.loads(json.dumps(writing_settings(recipe, self.sampler, judged=True)))
         self.memo = Memo(self.workspace.cache / "challenges.sqlite")
         self.prefix = digest_value([trained.digest, self.sampler.name, self.settings])[:20]

@@ -1,5 +1,7 @@
 """Choosing by meaning, and the premise check on the real CLIP."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -18,7 +20,7 @@ from vqg_models.request import Request
 from vqg_models.runtime import Runtime
 from vqg_models.samplers import parse_sampler
 from vqg_models.selection.judge import Judge
-from vqg_models.selection.meaning import answers_itself, asked, named
+from vqg_models.selection.meaning import answers_itself, named, repeats
 from vqg_models.selection.premise import PremiseCheck
 from vqg_models.selection.wording import TrainingQuestions, Wording
 from vqg_models.vision.blank import is_blank
@@ -48,7 +50,7 @@ def choose(sampler, weighted, wording=None, judge=None, photograph=None, **reque
         (
             "How old is this plane?",
             "How old is this airplane?",
-            "How old is the pilot?",
+            "How old is it?",
             "What is the age of that jet?",
         ),
         ("What kind of bird is that?", "What breed is the dog?", "What type of car is this?", "What bird is this?"),
@@ -92,7 +94,8 @@ POOLS = st.dictionaries(
 @given(POOLS)
 def test_any_set_is_distinct_in_meaning_and_starts_with_the_consensus(weighted):
     chosen, explored = choose("diverse-5", weighted), choose("explore-500", weighted)
-    assert len({asked(tokens(text)) for text in chosen}) == len(chosen) <= 5
+    assert len(chosen) <= 5
+    assert not any(repeats(tokens(one), tokens(other)) for one, other in combinations(chosen, 2))
     assert chosen[:1] == choose("consensus", weighted)
     assert len(set(explored)) == len(explored)
     assert set(chosen + explored) <= set(weighted)

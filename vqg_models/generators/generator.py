@@ -82,7 +82,7 @@ class Generator(Part, ABC):
     def decoding_identity(self) -> dict[str, Any]:
         return self.decoding.identity("decoding")
 
-    def sampler_for(self, count: int) -> Sampler:
+    def sampler_for(self, count: int, style: str) -> Sampler:
         """What `ask -n` uses."""
         own = parse_sampler(self.samplers[0])
         return own if count == own.count == 1 else parse_sampler(f"diverse-{count}")

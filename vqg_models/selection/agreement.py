@@ -8,6 +8,8 @@ from vqg_models.selection.wording import ORDERS, Wording, ngrams
 from vqg_models.text import stutters
 from vqg_models.vocabulary import END, PAD, UNKNOWN
 
+SHORT = 10  # Words, with the end.
+
 
 class Agreement:
     def __init__(
@@ -18,14 +20,14 @@ class Agreement:
         as_bytes = words.view(f"V{words.strides[0]}")[:, 0]
         _, first, which = np.unique(as_bytes, return_index=True, return_inverse=True)
         self.words, self.weights = words[first], np.bincount(which, weights / weights.sum()).astype(np.float32)
-        self.questions = candidates.take(first.tolist()).questions
-        self.confidence = np.array([1.0 if one.confidence is None else one.confidence for one in self.questions])
+        distinct = candidates.take(first.tolist())
+        self.questions, self.merits = distinct.questions, np.array(distinct.merits or np.ones(len(distinct)))
         self.candidates = Candidates(self.questions, self.weights.tolist())
         self.usable = self._usable(phrase)
         # From here, an entry for each n-gram of each candidate.
         self.rows, self.orders, codes = ngrams(self.words)
-        distinct, self.columns = np.unique(codes, return_inverse=True)
-        self.idf = wording.idf_of(self.words, distinct, self.columns)
+        different, self.columns = np.unique(codes, return_inverse=True)
+        self.idf = wording.idf_of(self.words, different, self.columns)
         self.lengths = np.bincount(self.rows[self.orders == 0], minlength=len(self.words))
 
     def _usable(self, phrase: int) -> np.ndarray:
@@ -39,7 +41,9 @@ class Agreement:
         return usable
 
     def _repeats(self, words: list[int]) -> bool:
-        """A stutter, or a telling word used twice, as in "is the dog a dog"."""
+        """A stutter, or a telling word used twice, as in "is the dog a dog". A long sentence has room for that."""
+        if len(words) > SHORT and not self.wording.training:
+            return stutters(words)
         twice = np.array([word for word in set(words) if words.count(word) > 1], np.uint64)
         return stutters(words) or not self.wording.is_common(twice).all()
 

@@ -2,7 +2,8 @@
 
 from functools import lru_cache
 
-from vqg_models.selection.nouns import things_in, usual_tag
+from vqg_models.selection.kinds import may_be_one
+from vqg_models.selection.nouns import things_in
 from vqg_models.selection.words import AUXILIARIES, COLOURS, FILLERS, PICTURE_WORDS, QUESTION_WORDS, SYNONYMS
 
 Tokens = tuple[str, ...]
@@ -11,6 +12,7 @@ DECISIVE = ("kind", "name", "color", "old", "own", "cost", "weigh", "many")
 CATEGORIES = frozenset({"animal", "food", "vehicle", "plant"})
 PREPOSITIONS = frozenset({"in", "on", "at", "for", "with", "by"})
 NAMED_SINGLY = frozenset({"person", "dog", "cat", "horse"})
+POINTERS = frozenset({"this", "that", "these", "those", "it", "they"})
 STEM = 5  # Letters that two forms of a word are taken to share.
 
 
@@ -43,6 +45,19 @@ def named(tokens: Tokens) -> frozenset[str]:
     return frozenset(thing.name for thing in things_in(tokens))
 
 
+def repeats(tokens: Tokens, other: Tokens) -> bool:
+    """Whether they ask the same of what may be one thing. The price of milk and that of eggs are two questions."""
+    if asked(tokens) != asked(other):
+        return False
+    if asked(tokens) == {"kind"} and not POINTERS.isdisjoint(tokens[-1:] + other[-1:]):
+        return True  # "What kind of bird is this?" is a guess at the picture's subject, whatever else is guessed.
+    return _are_among(named(tokens), named(other)) or _are_among(named(other), named(tokens))
+
+
+def _are_among(names: frozenset[str], others: frozenset[str]) -> bool:
+    return all(any(may_be_one(name, other) for other in others) for name in names)
+
+
 @lru_cache(maxsize=1 << 16)
 def answers_itself(tokens: Tokens) -> bool:
     """As do "Is this a bird?", "What color is the red car?" and "What kind of animal is the sheep?"."""
@@ -66,12 +81,3 @@ def is_vague(tokens: Tokens) -> bool:
     if things_in(tokens):
         return False
     return len(asked(tokens) - {"open", "yes or no"}) <= 1 or not PICTURE_WORDS.isdisjoint(tokens)
-
-
-def topic_stems(topic: Tokens) -> frozenset[str]:
-    telling = [word for word in topic if word not in FILLERS and usual_tag(word)[:2] in ("NN", "JJ", "VB")]
-    return frozenset(map(_stem, telling or topic))
-
-
-def mentions(tokens: Tokens, stems: frozenset[str]) -> bool:
-    return any(_stem(word) in stems for word in tokens)

@@ -2,18 +2,13 @@
 
 from functools import cache
 
+from vqg_models.vision.pretrained import SMOLVLM
 from vqg_models.parts import with_plug_ins
+from vqg_models.selection.critic import Critic
 from vqg_models.selection.judge import Judge
 from vqg_models.selection.premise import PremiseCheck
 
-BUILT_IN: dict[str, Judge] = {"premise": PremiseCheck()}
-# By the kind of model, unless its definition names another. One that sees well itself is doubted less.
-USUAL_JUDGES: dict[str, Judge] = {
-    "best": PremiseCheck(),
-    "starter": PremiseCheck(strength=0.35, trust=1.5),
-    "vlm": PremiseCheck(strength=0.35, trust=1.5),
-    "ensemble": PremiseCheck(strength=0.5),
-}
+BUILT_IN: dict[str, Judge] = {"critic": Critic(), "premise": PremiseCheck()}
 
 
 @cache
@@ -23,3 +18,16 @@ def all_judges() -> dict[str, Judge]:
 
 def kind_of(judge: Judge) -> str:
     return next(name for name, one in all_judges().items() if type(one) is type(judge))
+
+
+def usual_judge(kind: str, bases: set[str | None]) -> Judge | None:
+    """For a kind of model, on the vision-language models that it and its members use. The critic reads only one."""
+    if kind == "best":
+        return PremiseCheck()
+    if kind not in ("starter", "vlm", "ensemble"):
+        return None
+    if SMOLVLM not in bases:  # One that sees well itself is doubted less.
+        return PremiseCheck(strength=0.5) if kind == "ensemble" else PremiseCheck(strength=0.35, trust=1.5)
+    if kind == "starter":
+        return Critic()
+    return Critic(least_confidence=0.3, most_unkind=1.0)  # The manner is the user's, who may well ask about health.

@@ -22,6 +22,7 @@ OTHER = "other"
 IRREGULAR_PLURALS = {
     **{"geese": "goose", "mice": "mouse", "wolves": "wolf", "calves": "calf", "oxen": "ox"},
     **{"knives": "knife", "leaves": "leaf", "shelves": "shelf"},
+    **{"children": "child", "men": "man", "women": "woman", "feet": "foot", "teeth": "tooth"},
 }
 ALSO = {"frisbee": OTHER, "drone": OTHER, "smartphone": OTHER, "wii": OTHER, "animal": "animal", "plant": "plant"}
 
@@ -53,6 +54,18 @@ def subjects_by_name() -> dict[str, set[str]]:
 
 
 @cache
+def definitions_by_name() -> dict[str, set[str]]:
+    """One for each of its senses, so synonyms share one."""
+    defined = dict(line.split("\t") for line in _lines("timm", "data/_info/imagenet_synset_to_definition.txt"))
+    definitions: dict[str, set[str]] = {}
+    for line in _lines("timm", "data/_info/imagenet_synset_to_lemma.txt"):
+        sense, _, names = line.partition("\t")
+        for name in names.lower().split(", "):
+            definitions.setdefault(name, set()).add(defined[sense])
+    return definitions
+
+
+@cache
 def _first_words() -> frozenset[str]:
     """Of the names that have two."""
     return frozenset(name.split()[0] for name in subjects_by_name() if " " in name) - DETERMINERS
@@ -76,6 +89,17 @@ def singular(name: str) -> str | None:
     if name.endswith("s") and not name.endswith("ss") and name not in ("glasses", "shorts", "bus", "pants"):
         forms = [*forms[:1], name[:-1], name.removesuffix("es"), name.removesuffix("ies") + "y", name]
     return next((form for form in forms if form in subjects_by_name()), None)
+
+
+@lru_cache(maxsize=1 << 17)
+def plurals(word: str) -> frozenset[str]:
+    """How any word's plural may be spelled, whether or not it is a listed name."""
+    forms = [f"{word}s", *(plural for plural, one in IRREGULAR_PLURALS.items() if one == word)]
+    if word.endswith(("s", "x", "z", "ch", "sh", "o")):
+        forms.append(f"{word}es")
+    if word.endswith("y"):
+        forms.append(f"{word[:-1]}ies")
+    return frozenset(forms)
 
 
 @lru_cache(maxsize=1 << 17)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from vqg_models.candidates import Candidates
 from vqg_models.parts import Part
 from vqg_models.question import Question
-from vqg_models.selection.meaning import asked, is_vague, named
+from vqg_models.selection.meaning import asked, is_vague, named, repeats
+from vqg_models.selection.sentences import nearness
 
 if TYPE_CHECKING:
     from vqg_models.selection.agreement import Agreement
@@ -43,10 +44,10 @@ class Selector(Part, ABC):
 class DiverseSet(Selector):
     """The consensus, then by maximal marginal relevance: each next question covers most of what is still uncovered.
 
-    No two ask the same, in other words or of another thing.
+    No two ask the same of what may be one thing.
     """
 
-    version = 3
+    version = 4
 
     novel_prior: float = 0.75  # For a sentence that is not among the training questions: most nonsense is new.
     telling_idf: float = 2.0  # A question without a word this rare is marked down, since it would suit any photograph.
@@ -60,25 +61,54 @@ class DiverseSet(Selector):
 
         wanted = count - len(chosen)
         specificity = pool.highest_idf().clip(max=self.telling_idf) + self.idf_floor
-        prior = specificity * np.where(pool.wording.is_novel(pool.words), self.novel_prior, 1) * pool.confidence
-        meanings = np.array([asked(question.tokens) for question in pool.questions])
+        prior = specificity * np.where(pool.wording.is_novel(pool.words), self.novel_prior, 1) * pool.merits
+        sentences = [question.tokens for question in pool.questions]
         free = pool.usable.copy()
         for question in chosen:
-            free &= meanings != asked(question.tokens)
+            free &= [not repeats(tokens, question.tokens) for tokens in sentences]
         similarity = pool.similarity() if wanted > 1 else np.zeros((len(free), 1))
         rows: list[int] = []
         gain, covered = pool.expected_cider(), np.zeros(len(free), np.float32)
-        vague = np.array([is_vague(question.tokens) for question in pool.questions])
+        vague = np.array([is_vague(tokens) for tokens in sentences])
         later_prior = gain**self.centrality * np.where(vague, self.vague_prior, 1)
         while len(rows) < wanted and free.any():
             best = int(np.where(free, gain * prior, -1).argmax())
             rows.append(best)
-            free &= meanings != meanings[best]
             if len(rows) == wanted:
                 break
+            free &= [not repeats(tokens, sentences[best]) for tokens in sentences]
             covered = np.maximum(covered, similarity[best]).clip(max=1)
             gain = (np.maximum(similarity - covered, 0) * pool.weights).sum(1) * (1 - covered) * later_prior
         return [pool.questions[row] for row in rows]
+
+
+@dataclass(frozen=True)
+class ByMerit(Selector):
+    """The judge's favourites, of which no two ask the same, by their words or to a sentence encoder."""
+
+    same_meaning: float = 0.62  # The nearness from which one question rewords another.
+    worn_opening: float = 0.7  # Marks down a question whose first two words already open two of the set.
+
+    def choose(self, pool: "Agreement", chosen: list[Question], count: int) -> list[Question]:
+        taken = list(chosen)
+        free = [row for row, is_usable in enumerate(pool.usable) if is_usable]
+
+        def standing(row: int) -> tuple[float, float]:
+            alike = sum(one.tokens[:2] == pool.questions[row].tokens[:2] for one in taken)
+            prior = self.worn_opening if alike >= 2 else 1.0
+            return pool.merits[row] * prior, pool.weights[row]
+
+        while free and len(taken) < count:
+            best = max(free, key=standing)
+            free.remove(best)
+            if not any(self._ask_the_same(pool.questions[best], one) for one in taken):
+                taken.append(pool.questions[best])
+        return taken[len(chosen) :]
+
+    def _ask_the_same(self, one: Question, other: Question) -> bool:
+        if asked(one.tokens) == asked(other.tokens):  # The encoder would take the prices of milk and of eggs for one.
+            return repeats(one.tokens, other.tokens)
+        return nearness(one.text, other.text) >= self.same_meaning
 
 
 @dataclass(frozen=True)
@@ -88,14 +118,14 @@ class Exploration(Selector):
     version = 3
 
     least_agreement: float = 0.25  # As a share of the highest. What agrees with nothing is mostly nonsense.
-    least_confidence: float = 0.4
+    least_merit: float = 0.4
 
     def choose(self, pool: "Agreement", chosen: list[Question], count: int) -> list[Question]:
         import numpy as np
 
         agreement = pool.expected_cider()
         passes = pool.usable & (agreement >= self.least_agreement * agreement.max())
-        passes &= pool.confidence >= self.least_confidence
+        passes &= pool.merits >= self.least_merit
         ranked = np.argsort(-agreement, kind="stable")
         best_wording: dict[object, int] = {}
         for row in ranked[passes[ranked]].tolist():

@@ -43,6 +43,14 @@ ANIMALS = words(
     " leopard wolf fox monkey kangaroo rabbit squirrel rat otter seal whale bird fish snake lizard turtle crocodile"
     " frog insect spider crab snail jellyfish"
 )
+# WordNet's numbers do not set these apart from other things.
+VEHICLES = words("vehicle car truck van bus train tram plane airplane aircraft jet boat ship bike bicycle motorcycle")
+BUILDINGS = words("building structure house church cathedral temple castle palace tower barn hotel")
+MEALS = words("food dish meal breakfast lunch dinner snack dessert")  # Any food may be called one of these.
+# Names for many sorts of thing.
+GENERAL = MEALS | words(
+    "animal plant person vehicle building drink fruit vegetable clothes clothing furniture toy tool art"
+)
 
 # Each line's words ask for the same thing, which is named by its first.
 _SAME = (

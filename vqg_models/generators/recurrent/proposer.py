@@ -19,12 +19,14 @@ from vqg_models.photograph import Photograph, randomness, stacked
 from vqg_models.question import Question
 from vqg_models.request import Request
 from vqg_models.samplers import Choosing, Latent, parse_sampler
-from vqg_models.selection.meaning import mentions
+from vqg_models.selection.topic import Topic
 from vqg_models.selection.wording import TrainingQuestions, Wording
 from vqg_models.text import render, tokenize
-from vqg_models.vocabulary import END, PAD, STYLES
+from vqg_models.vocabulary import END, PAD, SPECIALS, STYLES
 
 WIDENINGS = 3  # A network may be too sure of itself, or a prefix rare.
+COMMONEST = 2000  # Words that are compared with a topic, to steer retrieval.
+LEAST_WORD_LEAD = 0.08
 ROWS = 2048  # Decoded together, over as many photographs as that takes.
 
 
@@ -48,13 +50,18 @@ class WordProposer(Proposer):
     def _training(self) -> TrainingQuestions | None:
         return TrainingQuestions(self.weights.bank.words.numpy()) if self.weights.bank else None
 
-    def _on_topic(self, topic: frozenset[str]) -> Tensor | None:
-        """[Q]: which of the bank's questions mention it."""
+    def _on_topic(self, topic: Topic) -> tuple[Tensor, Tensor]:
+        """Which words [V] name it or are near it, and which of the bank's questions [Q] have one.
+
+        Encoding every word would take too long, and every question far longer.
+        """
         assert self.weights.bank is not None
-        if not topic:
-            return None
-        is_topical = torch.tensor([mentions((word,), topic) for word in self.weights.vocabulary.words])
-        return is_topical[self.weights.bank.words].any(1)
+        words, bank = self.weights.vocabulary.words, self.weights.bank.words
+        is_topical = torch.tensor([topic.is_named_in(("the", word)) for word in words])
+        for number in bank.flatten().bincount().argsort(descending=True, stable=True)[:COMMONEST].tolist():
+            is_topical[number] |= topic.lead(words[number]) >= LEAST_WORD_LEAD
+        is_topical[: len(SPECIALS)] = False
+        return is_topical, is_topical[bank].any(1)
 
     def can_widen(self, request: Request, found: int) -> bool:
         return request.widened < WIDENINGS
@@ -161,10 +168,12 @@ class WordSearch:
         assert self.weights.bank is not None
         settings, pools = self.settings, []
         count = settings.neighbours * 4**self.request.widened
-        among = self.proposer.on_topic(self.request.topic)
+        is_topical, among = self.proposer.on_topic(self.request.topic) if self.request.topic else (None, None)
         for found, near in self.weights.bank.nearest(self.images, STYLES[self.request.style], count, among):
             words, weights = found.numpy(), (near * settings.nearness).softmax(0).numpy() * settings.neighbour_share
             fitting = (words[:, : len(self.prefix)] == self.prefix).all(1)
+            if is_topical is not None:  # Or a widened search would send thousands of others to the encoder.
+                fitting &= is_topical.numpy()[words].any(1)
             pools.append(self.proposer.candidates(words[fitting], weights[fitting]))
         return pools
 

@@ -6,7 +6,7 @@ prompt and any shared first words are computed once. All trees lie side by side 
 Shapes: N new tokens, K tokens so far, D embedding size, V tokens in the vocabulary.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,9 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 from transformers import AttentionInterface, Idefics3ForConditionalGeneration
 
+from vqg_models.devices import has_bfloat16
+from vqg_models.linear import pack_linear_layers
+from vqg_models.runtime import Runtime
 from vqg_models.vision.pretrained import TOKENIZER, load_pretrained, model_file
 
 IN_TREES = "vqg_trees"
@@ -34,6 +37,7 @@ class Tree:
         self.children: dict[tuple[int, int], int] = {}
         self.computed = 0  # How many tokens the model has read.
         self.memory: dict[int, tuple[Tensor, Tensor]] = {}  # Their keys and values, by layer.
+        self.states: list[Tensor] = []  # Their hidden states after the watched layers, a pass at a time.
 
     def grow(self, parent: int, token: int) -> int:
         if (parent, token) not in self.children:
@@ -101,10 +105,16 @@ AttentionInterface.register(IN_TREES, _attend_in_trees)
 
 
 class Language(nn.Module):
-    def __init__(self, base: str, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(self, base: str, device: torch.device, dtype: torch.dtype, depth: int | None = None) -> None:
+        """With a `depth` it has only so many layers, and can read but not write."""
         super().__init__()
         whole = load_pretrained(Idefics3ForConditionalGeneration, base)
-        self.body, self.head = whole.model.text_model.to(device), whole.lm_head.to(device, dtype)
+        if depth:
+            del whole.model.text_model.layers[depth:]
+        self.body = whole.model.text_model.to(device)
+        self.head = nn.Identity() if depth else whole.lm_head.to(device, dtype)
+        self.is_watched, self._watched = False, list[Tensor]()
+        self.drawn_from: dict[tuple[bytes, str], Tree] = {}  # The latest trees, by their picture and instruction.
         for parameter in self.body.parameters():  # Not the buffers: rotary frequencies need fp32.
             parameter.data = parameter.data.to(dtype)
         self.body.config._attn_implementation = IN_TREES
@@ -122,22 +132,51 @@ class Language(nn.Module):
             self.before, picture, self.after + self.encode(instruction) + self.end + self.encode("\nAssistant:")
         )
 
+    def watch(self, layers: Sequence[int]) -> None:
+        """From now on, each tree keeps its tokens' states after these layers, which are counted from 1."""
+        self.is_watched = True
+        for layer in layers:
+            self.body.layers[layer - 1].register_forward_hook(lambda _, __, output: self._watched.append(output[0]))
+
     def forward(self, trees: Sequence[Tree], wanted: Sequence[Sequence[int]]) -> Tensor:
         """Read each tree's new tokens, and return the logits [wanted, V] that follow the wanted ones among them."""
-        embedded, positions, rows = [], list[int](), list[int]()
+        rows, start = list[int](), 0
         for tree, nodes in zip(trees, wanted, strict=True):
+            rows += [start + node - tree.computed for node in nodes]
+            start += len(tree.tokens) - tree.computed
+        return self.head(self.read(trees).index_select(0, torch.tensor(rows, device=self.device)))
+
+    def read(self, trees: Sequence[Tree]) -> Tensor:
+        """The last hidden states [N, D] of each tree's new tokens."""
+        embedded, positions = [], list[int]()
+        for tree in trees:
             new = self.body.embed_tokens(torch.tensor(tree.tokens[tree.computed :], device=self.device))
             if not tree.computed:
                 new[tree.picture_start : tree.picture_start + len(tree.picture)] = torch.tensor(tree.picture)
             embedded.append(new)
-            rows += [len(positions) + node - tree.computed for node in nodes]
             positions += [len(path) - 1 for path in tree.paths[tree.computed :]]
+        self._watched.clear()
         hidden = self.body(
             inputs_embeds=torch.cat(embedded)[None],
             position_ids=torch.tensor([positions], device=self.device),
             use_cache=False,
             trees=[(tree, tree.visible().to(self.device)) for tree in trees],
         ).last_hidden_state[0]
+        if self._watched:
+            for tree, states in zip(trees, torch.cat(self._watched, 1).split(list(map(len, embedded))), strict=True):
+                tree.states.append(states)
         for tree in trees:
             tree.computed = len(tree.tokens)
-        return self.head(hidden.index_select(0, torch.tensor(rows, device=self.device)))
+        return hidden
+
+
+def load_language(
+    base: str, runtime: Runtime, depth: int | None = None, adapt: Callable[[Language], None] | None = None
+) -> Language:
+    """Ready for inference."""
+    device = torch.device(runtime.device)
+    language = Language(base, device, torch.bfloat16 if has_bfloat16(device) else torch.float32, depth)
+    if adapt:
+        adapt(language)
+    pack_linear_layers(language)
+    return language

@@ -3,22 +3,20 @@
 import hashlib
 import math
 import uuid
-from abc import abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-import torch
-
 from vqg_models.candidates import Candidates
-from vqg_models.devices import has_bfloat16
+from vqg_models.generators.vlm.adapter import add_adapter
+from vqg_models.shipped import ADAPTER
 from vqg_models.generators.proposer import Proposer
-from vqg_models.generators.vlm.language import Language
-from vqg_models.generators.vlm.manners import tidied
+from vqg_models.generators.vlm.language import Language, load_language
+from vqg_models.generators.vlm.manners import may_be_said, tidied
 from vqg_models.generators.vlm.prompts import OPENINGS, TUNED, UNTUNED, instruction
 from vqg_models.generators.vlm.sampling import Drawn, Growth, draw
 from vqg_models.generators.vlm.settings import Drawing, Lora
-from vqg_models.linear import pack_linear_layers
 from vqg_models.photograph import Photograph, randomness
 from vqg_models.request import Request
 from vqg_models.runtime import Runtime
@@ -38,14 +36,14 @@ _remembered: dict[Hashable, Candidates] = {}
 
 
 class VlmProposer(Proposer):
-    tasks: Mapping[str, str]  # By style.
+    tasks: Mapping[str, str] = TUNED  # By style.
 
     def __init__(self, language: Language, drawing: Drawing, weights: Hashable = None) -> None:
         """Proposers with equal `weights` share their work."""
         self.language, self.drawing, self.weights = language, drawing, weights or uuid.uuid4()
 
-    @abstractmethod
-    def openings(self, style: str) -> dict[str, float]: ...
+    def openings(self, style: str) -> dict[str, float]:
+        return {"": 1.0}
 
     def tidied(self, text: str) -> str | None:
         """A sample as it should be shown, or None if it should not be."""
@@ -65,6 +63,7 @@ class VlmProposer(Proposer):
     def propose(self, photographs: Sequence[Photograph], request: Request) -> list[Candidates]:
         drawing = self._drawing_for(request)
         proposed: list[Candidates] = []
+        self.language.drawn_from.clear()
         for batch in chunks(photographs, max(1, SAMPLES_AT_ONCE // drawing.samples)):
             keys = [self._key(photograph, request, drawing) for photograph in batch]
             known = {key: _remembered[key] for key in keys if key in _remembered}
@@ -98,21 +97,26 @@ class VlmProposer(Proposer):
 
     def _growth(self, photograph: Photograph, request: Request, drawing: Drawing) -> Growth:
         language, picture = self.language, photograph.features("embeddings")
-        tree = language.tree(picture, instruction(self.tasks[request.style], photograph.caption, request.about))
+        task = instruction(self.tasks[request.style], photograph.caption, request.about)
+        tree = language.tree(picture, task)
+        if language.is_watched:
+            language.drawn_from[picture.tobytes(), task] = tree
         openings = {render(request.prefix, ended=False): 1.0} if request.prefix else self.openings(request.style)
         topic = [language.encode(f" {word}")[0] for word in tokenize(request.about) if word not in FILLERS]
         (random,) = randomness(picture[None], request.seed)
         return Growth(language, tree, openings, drawing, random, topic)
 
 
-class TunedProposer(VlmProposer):
-    tasks = TUNED
+class TaughtProposer(VlmProposer):
+    """`starter`, with the adapter that ships."""
 
-    def openings(self, style: str) -> dict[str, float]:
-        return {"": 1.0}
+    def tidied(self, text: str) -> str | None:
+        return text if may_be_said(text) else None
 
 
-class StarterProposer(VlmProposer):
+class PromptedProposer(VlmProposer):
+    """`starter` on another base model, which that adapter does not fit."""
+
     tasks = UNTUNED
 
     def openings(self, style: str) -> dict[str, float]:
@@ -123,25 +127,7 @@ class StarterProposer(VlmProposer):
         return tidied(text)
 
 
-def _language(base: str, runtime: Runtime) -> Language:
-    device = torch.device(runtime.device)
-    return Language(base, device, torch.bfloat16 if has_bfloat16(device) else torch.float32)
-
-
-def load_language(base: str, runtime: Runtime) -> Language:
-    language = _language(base, runtime)
-    pack_linear_layers(language)
-    return language
-
-
-def load_adapted(recipe: Lora, folder: Path, runtime: Runtime) -> TunedProposer:
-    from vqg_models.generators.vlm.adapter import ADAPTER, Adapter
-
-    language = _language(recipe.base, runtime)
-    with torch.random.fork_rng(devices=[]):
-        adapter = Adapter(language, recipe)
-    adapter.load(folder)
-    adapter.merge()
-    pack_linear_layers(language)
+def load_adapted(kind: type[VlmProposer], recipe: Lora, drawing: Drawing, folder: Path, runtime: Runtime) -> VlmProposer:
+    language = load_language(recipe.base, runtime, adapt=partial(add_adapter, folder=folder, scale=recipe.scale))
     weights = sha256(model_file(recipe.base, WEIGHTS)), sha256(folder / ADAPTER), recipe.scale, runtime.device
-    return TunedProposer(language, recipe.decoding, weights)
+    return kind(language, drawing, weights)

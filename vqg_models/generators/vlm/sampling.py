@@ -49,7 +49,7 @@ class Growth:
 
         `topic` has tokens to favour until one of them has been said.
         """
-        self.topic = topic
+        self.topic, self.steps = topic, 0
         self.language, self.tree, self.drawing, self.random = language, tree, drawing, random
         self.finished: list[Drawn] = []
         self.growing = []
@@ -65,7 +65,8 @@ class Growth:
             for row, sample in enumerate(self.growing):
                 if set(self.topic).isdisjoint(self.tree.said(sample.node)):
                     scores[row, np.isin(tokens[row], self.topic)] += self.drawing.topic_bonus
-        weights = np.exp((scores - scores.max(1, keepdims=True)) / self.drawing.temperature)
+        weights = np.exp((scores - scores.max(1, keepdims=True)) / self._temperature())
+        self.steps += 1
         weights[weights < self.drawing.min_p] = 0
         samples, self.growing = self.growing, []
         for row, sample in enumerate(samples):
@@ -73,12 +74,21 @@ class Growth:
                 log_probability = sample.log_probability + float(log_probabilities[row, choice])
                 self._extend(sample, int(tokens[row, choice]), copies, log_probability)
 
+    def _temperature(self) -> float:
+        is_later = self.drawing.varied_tokens is not None and self.steps >= self.drawing.varied_tokens
+        return self.drawing.later_temperature if is_later else self.drawing.temperature
+
     def _extend(self, sample: Sample, token: int, copies: int, log_probability: float) -> None:
-        text = self.language.tokenizer.decode([*self.tree.said(sample.node), token], skip_special_tokens=False)
-        if "?" in text:
+        has_ended = token in self.language.end
+        said = self.tree.said(sample.node) + ([] if has_ended else [token])
+        text = self.language.tokenizer.decode(said, skip_special_tokens=False)
+        if self.drawing.ends_at_mark and "?" in text:
             question = text.partition("?")[0].strip() + "?"
             self.finished.append(Drawn(question, sample.weight * copies, log_probability))
-        elif token not in self.language.end and "\n" not in text:  # Otherwise it was no question.
+        elif has_ended:
+            if not self.drawing.ends_at_mark and text.strip():  # Otherwise it was no question.
+                self.finished.append(Drawn(text.strip(), sample.weight * copies, log_probability))
+        elif "\n" not in text:
             self.growing.append(Sample(self.tree.grow(sample.node, token), copies, sample.weight, log_probability))
 
 

@@ -14,9 +14,13 @@ class Drawing(Part):
     samples: int = 48
     samples_for_each: int = 4  # For each question asked for, where that makes more.
     temperature: float = 0.8
+    # First words that vary, and then nearly the likeliest ending, make better sense than drawing boldly throughout.
+    varied_tokens: int | None = None
+    later_temperature: float = 0.4
     top_k: int = 64
     min_p: float = 0.02  # A token this much less likely than the likeliest is never drawn.
-    max_tokens: int = 16  # After the opening. Longer questions are seldom good, and each token costs a step.
+    max_tokens: int = 16  # After the opening. A sample that has not ended by then is dropped.
+    ends_at_mark: bool = True  # At its first question mark, as opposed to where the model ends its turn.
     sharpening: float = 0.0  # A sample's weight is multiplied by its probability to this power.
     topic_bonus: float = 4.0  # Nats for a token that would bring in the topic asked about.
 
@@ -54,4 +58,5 @@ class Lora(Pretrained):
     max_steps: int | None = shared.max_steps(None)
     precision: shared.Precision = shared.precision("auto")  # noqa: RUF009
     scale: float = 2.0  # LoRA's alpha over its rank.
+    first_layer: int = 0  # Those below it get no adapter.
     least_steps: int = 20  # In an epoch: few photographs get smaller batches.

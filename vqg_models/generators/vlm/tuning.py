@@ -14,12 +14,13 @@ from vqg_models.generators.checkpoints import Tensors, resume_checkpoint, save_c
 from vqg_models.generators.training import Epoch, Fitted, Training, TrainingData, check_finite, has_stalled
 from vqg_models.generators.vlm.adapter import Adapter
 from vqg_models.generators.vlm.language import Language
-from vqg_models.generators.vlm.prompts import TUNED
-from vqg_models.generators.vlm.proposer import TunedProposer
+from vqg_models.generators.vlm.prompts import TUNED, instruction
+from vqg_models.generators.vlm.proposer import VlmProposer
 from vqg_models.generators.vlm.settings import Lora
+from vqg_models.model_card import read_card
 from vqg_models.streams import chunks
+from vqg_models.text import has_end_mark
 
-MAX_TOKENS = 32  # Of a question.
 QUESTIONS_A_TREE = 10
 TREES_AT_ONCE = {"cpu": 4, "cuda": 16}  # Bounds memory. Their gradients add up to a batch's.
 MAX_GRADIENT_NORM = 1.0
@@ -32,20 +33,22 @@ class Lesson:
     photograph: int
     style: str
     questions: list[list[int]]
+    caption: str | None = None
+    about: str = ""
 
     def __len__(self) -> int:
         return sum(map(len, self.questions))
 
 
 def _as_question(text: str) -> str:
-    text = text.rstrip(" ?.!")
-    return f" {text[:1].upper()}{text[1:]}?"
+    text = text.strip()
+    return f" {text[:1].upper()}{text[1:]}{'' if has_end_mark(text) else '?'}"
 
 
 def lessons_of(data: TrainingData, split: str, language: Language) -> list[Lesson]:
     grouped: dict[tuple[int, str], list[list[int]]] = {}
     for question in data.questions(split):
-        tokens = language.encode(_as_question(question.text))[:MAX_TOKENS]
+        tokens = language.encode(_as_question(question.text)) + language.end
         grouped.setdefault((question.photograph, question.style), []).append(tokens)
     return [Lesson(*key, some) for key in sorted(grouped) for some in chunks(grouped[key], QUESTIONS_A_TREE)]
 
@@ -53,7 +56,7 @@ def lessons_of(data: TrainingData, split: str, language: Language) -> list[Lesso
 def summed_loss(language: Language, lessons: Sequence[Lesson], pictures: np.ndarray) -> Tensor:
     trees, wanted, targets = [], [], list[int]()
     for lesson, picture in zip(lessons, pictures, strict=True):
-        tree = language.tree(picture, TUNED[lesson.style])
+        tree = language.tree(picture, instruction(TUNED[lesson.style], lesson.caption, lesson.about))
         trees.append(tree)
         wanted.append([node for tokens in lesson.questions for node in tree.branch(tokens[:-1])])
         targets += [token for tokens in lesson.questions for token in tokens]
@@ -107,8 +110,11 @@ def fit(recipe: Lora, training: Training) -> Fitted:
     tuner = Tuner(recipe, training.data, training.seed, torch.device(training.device))
     adapter, checkpoint = tuner.adapter, training.work / "checkpoint.safetensors"
     train, val = (lessons_of(training.data, split, tuner.language) for split in ("train", "val"))
+    longest = max(len(tokens) for lesson in train for tokens in lesson.questions)
     if training.parent:
         adapter.load(training.parent)
+        longest = max(longest, read_card(training.parent)["drawing"]["max_tokens"])
+    taught = {"max_tokens": max(longest, recipe.decoding.max_tokens), "ends_at_mark": False}
     groups, history = resume_checkpoint(checkpoint, tuner.optimizer)
     best: Tensors = groups.get("best", {})
     if groups:
@@ -120,7 +126,7 @@ def fit(recipe: Lora, training: Training) -> Fitted:
         if all(epoch["val_loss"] < earlier["val_loss"] for earlier in history):
             best = adapter.state()
         with torch.autocast(training.device, torch.bfloat16, enabled=tuner.mixed):
-            training.on_epoch(epoch, TunedProposer(tuner.language, recipe.decoding))
+            training.on_epoch(epoch, VlmProposer(tuner.language, recipe.decoding.restored(taught)))
         history.append(epoch)
         save_checkpoint(checkpoint, {"adapter": adapter.state(), "best": best}, tuner.optimizer, history)
     adapter.restore(best)
@@ -128,4 +134,4 @@ def fit(recipe: Lora, training: Training) -> Fitted:
     kept = min(history, key=lambda epoch: epoch["val_loss"])
     facts = {"epochs": len(history), "best_epoch": kept["epoch"], "val_loss": kept["val_loss"]}
     facts |= {"sentences": sum(len(lesson.questions) for lesson in train), "photographs": training.data.training_count}
-    return Fitted(history, facts, {"styles": sorted({lesson.style for lesson in train})})
+    return Fitted(history, facts, {"styles": sorted({lesson.style for lesson in train}), "drawing": taught})

@@ -1,0 +1,26 @@
+"""What the language model makes of a question about a picture: its hidden states, which the critic reads."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from vqg_models.generators.vlm.language import Language, Tree
+
+
+@torch.inference_mode()
+def question_states(language: Language, trees: Sequence[Tree], texts: Sequence[Sequence[str]]) -> list[np.ndarray]:
+    """For each tree, [texts, 2 x watched layers x D]: the states at a question's last token, and their mean over it.
+
+    A tree that the questions were drawn from has nearly all of their tokens already.
+    """
+    branches = [
+        [tree.branch(language.encode(f" {text}"))[1:] for text in own] for tree, own in zip(trees, texts, strict=True)
+    ]
+    if unread := [tree for tree in trees if tree.computed < len(tree.tokens)]:
+        language.read(unread)
+    rows = []
+    for tree, own in zip(trees, branches, strict=True):
+        states = torch.cat(tree.states).float().cpu().numpy()
+        rows.append(np.array([np.concatenate([states[nodes[-1]], states[nodes].mean(0)]) for nodes in own]))
+    return rows
