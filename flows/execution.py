@@ -21,12 +21,13 @@ from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg.tasks.champions import provenance
 from vqg.tasks.champions.contestant import Arena
-from vqg.tasks.champions.crowning import crown, enrol
+from vqg.tasks.champions.record import all_data
+from vqg.tasks.champions.updating import challenge_champions, note_data
 from vqg.tasks.features.step import Features
 from vqg.tasks.fetch.step import Fetch
 from vqg.tasks.merge.step import Merge
 from vqg.tasks.mlflow import tracking
-from vqg.tasks.step import Found, Spread, Step
+from vqg.tasks.step import Spread, Step
 from vqg.tasks.train.step import EPOCHS, HISTORY, Train
 from vqg_models.errors import VqgError
 from vqg_models.generators.recurrent.recipes import CAPTIONER
@@ -34,10 +35,6 @@ from vqg_models.generators.training import Epoch
 from vqg_models.metrics.java import has_java, why_no_meteor
 
 log = logging.getLogger(__name__)
-
-
-def _source(merge: Merge) -> str | None:
-    return str(merge.data.path) if merge.data.path else None
 
 
 class Execution:
@@ -80,10 +77,14 @@ class Execution:
         if len(fresh) < len(self.steps) or self.selection.force:
             return True
         self.done = fresh
-        is_news = self._crown()
+        before = all_data(self.workspace)
+        for step in self.steps:
+            self._note_data(step, fresh[step])
+        self._challenge()
+        is_news = all_data(self.workspace) != before
         latest = next((run for run in all_runs(self.workspace) if run.whole and run.status == "finished"), None)
         addresses = {str(step): artifact.address for step, artifact in fresh.items()}
-        if not tracking.is_logged(self.workspace, fresh.values()) and not tracking.unlogged_runs(self.workspace):
+        if not tracking.is_accounted_for(self.workspace, fresh.values()):
             self._record(addresses, Ledger(self.workspace).server)
         elif is_news or (self.whole and (latest is None or latest.artifacts != addresses)):
             self._record(addresses, "")  # So that `report` and `gc` know what is current. MLflow has it all already.
@@ -109,15 +110,17 @@ class Execution:
         models = [self.done[step] for step in trainings if merge in (None, step.needs["merge"])]
         return list({one.address: one for one in models}.values())
 
-    def _crown(self) -> bool:
-        """Returns whether the champions, or the data that is the latest, have changed."""
-        changed, config = False, self.config
+    def _note_data(self, step: Step, artifact: Artifact) -> None:
+        if isinstance(step, Merge):
+            fetched = self.done[step.needs["fetch"]] if "fetch" in step.needs else None
+            note_data(self.workspace, artifact, step.data, fetched)
+
+    def _challenge(self) -> None:
         for merge in (step for step in self.steps if isinstance(step, Merge)):
             own = [step for step in self.steps if isinstance(step, Features) and step.needs["merge"] is merge]
             features, library = [self.done[step] for step in own], merge.data.library(self.workspace)
-            arena = Arena(self.done[merge], features, library, config.device, config.score.min_images)
-            changed |= crown(self._models(merge), arena, _source(merge))
-        return changed
+            arena = Arena(self.done[merge], features, library, self.config.device, self.config.score.min_images)
+            challenge_champions(self.workspace, self._models(merge), arena)
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -126,26 +129,21 @@ class Execution:
             self.run.built = self.built
             yield
             provenance.record(self.workspace, self._models())
-            self._crown()
+            self._challenge()
 
     def perform(self, step: Step, spread: Spread) -> None:
         found = {role: self.done[need] for role, need in step.needs.items()}
         if isinstance(step, Train):
-            self._follow(step, found)
+            with self._saving:
+                self._training[step] = self.workspace.store.work_folder(step.identity(self.workspace, found)) / EPOCHS
         artifact = step.run(self.workspace, found, spread, forced=step.stage in self.selection.force)
-        if isinstance(step, Merge):
-            enrol(self.workspace, artifact, _source(step))
+        self._note_data(step, artifact)
         with self._saving:
             self.done[step] = artifact
             self.run.artifacts[str(step)] = artifact.address
             if artifact.created >= self.run.started:
                 self.built.append(str(step))
             self.run.save(self.workspace)
-
-    def _follow(self, step: Train, found: Found) -> None:
-        identity = step.identity(self.workspace, found)
-        with self._saving:
-            self._training[step] = self.workspace.store.work_folder(identity) / EPOCHS
 
     def curves(self) -> dict[str, list[Epoch]]:
         """The epochs that this run's trainings have reached, wherever they run. Another thread may ask."""

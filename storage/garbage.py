@@ -3,11 +3,10 @@
 import re
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from vqg.storage.champions import Body
 from vqg.storage.ledger import Ledger
 from vqg.storage.runs import all_runs
 from vqg.storage.store import MANIFEST
@@ -49,10 +48,9 @@ def _of_recent_runs(workspace: Workspace, keep: int, data_names: Mapping[str, st
     return held
 
 
-def find_garbage(workspace: Workspace, keep: int, bodies: Iterable[Body]) -> Iterator[Garbage]:
-    """The caller holds the gc lock, and has seen that no run is live."""
+def find_garbage(workspace: Workspace, keep: int, data_names: Mapping[str, str]) -> Iterator[Garbage]:
+    """`data_names` is by the digest of each merge. The caller holds the gc lock, and has seen that no run is live."""
     store = workspace.store
-    data_names = {version: body.name for body in bodies for version in body.versions}
     held = _results(workspace) | _of_recent_runs(workspace, keep, data_names)
     encoders = set()
     for stage in sorted(path.name for path in store.root.glob("*") if path.is_dir()):

@@ -1,6 +1,5 @@
 """The little that is read or mended in the workspace's own MLflow database, without importing MLflow."""
 
-import os
 import sqlite3
 from contextlib import closing
 from dataclasses import dataclass
@@ -70,8 +69,6 @@ def registered_versions(workspace: Workspace) -> list[Version]:
 
 def follow_move(workspace: Workspace) -> None:
     """MLflow stores absolute paths, and has no call that changes them."""
-    if not os.access(database_path(workspace), os.W_OK):
-        return
     new = artifact_root(workspace)
     locations = dict(_rows(workspace, "experiments", "name, artifact_location"))
     old = locations.get(EXPERIMENT, new)

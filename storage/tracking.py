@@ -83,6 +83,12 @@ class Tracker:
         source = f"{self.client.get_run(run_id).info.artifact_uri}/{path}"
         return self.client.create_model_version(name, source, run_id, tags)
 
+    def remove_alias(self, name: str, alias: str) -> None:
+        """On a shared server, another workspace may have set it since."""
+        version = unless_gone(self.client.get_model_version_by_alias, name, alias)
+        if version and self.workspace.store.at(version.tags.get("vqg.artifact", "")):
+            self.client.delete_registered_model_alias(name, alias)
+
     def version(self, name: str, number: str | None) -> Any | None:
         """None if it, or the run that holds its files, has been deleted."""
         version = number and unless_gone(self.client.get_model_version, name, number)

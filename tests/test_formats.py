@@ -15,8 +15,9 @@ from vqg.flows.plan import plan
 from vqg.storage.feature_files import FeatureFile
 from vqg.storage.parquet import read_rows
 from vqg.storage.workspace import FORMAT, Workspace
-from vqg.tasks.champions.crowning import enrol
-from vqg.tasks.tables.catalogue import find_model
+from vqg.tasks.champions.choosing import find_model
+from vqg.tasks.champions.updating import note_data
+from vqg.tasks.merge.sources import DataSettings
 from vqg_models import model_card
 
 ARCHIVES = sorted((Path(__file__).parent / "formats").glob("*.tar.xz"))
@@ -64,17 +65,16 @@ def test_status_says_why_a_step_of_the_first_release_is_stale(stored):
     assert "it now depends on train.version; it no longer depends on cues, train.borrows" in verdict.reason
 
 
-@pytest.mark.parametrize("stored", ARCHIVES[:1], indirect=True)
-def test_the_first_release_keeps_its_champions_and_scores(stored, tmp_path):
+def test_every_release_keeps_its_champions_and_scores(stored, tmp_path):
     def listed(what):
         return json.loads(cli_here(what, "--json", "-w", stored.root))
 
     scores, models = listed("compare"), listed("models")
     assert [one["champion_of_its_name"] for one in models] == [True] * 3
-    assert sum(one["champion"] for one in models) == 1
+    assert [one["model"] for one in models if one["champion"]] == ["best"]
     cli_here("gc", "--yes", "-w", stored.root)
-    enrol(stored.create(), stored.store.all("merge")[0], None)  # As the first new run does.
-    assert stored.champions.exists()
+    note_data(stored.create(), stored.store.all("merge")[0], DataSettings(), None)  # As the first new run does.
+    assert len(json.loads(stored.champions.read_text())[0]["ranking"]) == 3
     assert (listed("compare"), listed("models")) == (scores, models)
     cli_here("export", tmp_path / "exported", "--model", "vae", "-w", stored.root)
     assert json.loads((tmp_path / "exported/provenance.json").read_text())["validation"]

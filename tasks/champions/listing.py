@@ -7,12 +7,10 @@ from typing import Any
 from vqg.storage.ledger import Ledger
 from vqg.storage.runs import Run, all_runs
 from vqg.storage.workspace import Workspace
-from vqg.tasks.champions.adoption import all_bodies, trained_models
-from vqg.tasks.champions.bodies import body_with
-from vqg.tasks.champions.choosing import champion_of
+from vqg.tasks.champions.data import data_with, version_of
 from vqg.tasks.champions.provenance import provenances
+from vqg.tasks.champions.record import Champions, all_data, short_id
 from vqg.tasks.mlflow.registry import registered_name, version_key
-from vqg.tasks.tables.catalogue import short_id
 from vqg.tasks.train.learned import MODEL
 
 
@@ -22,16 +20,18 @@ def _when(seconds: float) -> str:
 
 def list_models(workspace: Workspace) -> list[dict[str, Any]]:
     """Newest first."""
-    models, bodies, logged = trained_models(workspace), all_bodies(workspace), Ledger(workspace).entries
-    default, rows = champion_of(bodies, None), []
-    outcomes = {address: told for body in bodies for address, told in body.outcomes.items()}
+    champions, logged, rows = Champions(workspace), Ledger(workspace).entries, []
+    models = list(champions.models.values())
     for trained, provenance in zip(models, provenances(workspace, models), strict=True):
-        number = logged.get(version_key(trained))
+        data, number = data_with(champions.known, version_of(trained)), logged.get(version_key(trained))
+        is_champion = data is not None and champions.of(data) is trained
         standing = {
-            "champion": any(body.champion == trained.address for body in bodies),
-            "champion_of_its_name": any(body.champion_named(provenance["model"]) == trained.address for body in bodies),
-            "default": trained.address == default,
-            "challenge": outcomes.get(trained.address),
+            "champion": is_champion,
+            "champion_of_its_name": data is not None and champions.of(data, provenance["model"]) is trained,
+            "default": is_champion and data is champions.latest(),
+            "promoted": data is not None and data.promoted == trained.address,
+            "outdated": trained.address in champions.outdated,
+            "challenge": data.outcomes.get(trained.address) if data else None,
             "registered": f"models:/{registered_name(trained)}/{number}" if number else None,
         }
         rows.append(provenance | standing | {"created": _when(trained.created), "folder": str(trained / MODEL)})
@@ -40,12 +40,12 @@ def list_models(workspace: Workspace) -> list[dict[str, Any]]:
 
 def list_runs(workspace: Workspace, runs: Sequence[Run] | None = None) -> list[dict[str, Any]]:
     """Newest first."""
-    bodies, logged = all_bodies(workspace), Ledger(workspace).entries
+    known, logged = all_data(workspace), Ledger(workspace).entries
     models = {row["id"]: row for row in list_models(workspace)}
     digests = {one.address: one.digest for one in workspace.store.all("merge")}
     rows = []
     for run in all_runs(workspace) if runs is None else runs:
-        data = (body_with(bodies, digests.get(address)) for address in run.addresses("merge"))
+        data = (data_with(known, digests.get(address)) for address in run.addresses("merge"))
         own = [models[short_id(address)] for address in run.addresses("train") if short_id(address) in models]
         rows.append(
             {
@@ -55,7 +55,7 @@ def list_runs(workspace: Workspace, runs: Sequence[Run] | None = None) -> list[d
                 "error": run.error,
                 "started": _when(run.started),
                 "seconds": round(run.ended - run.started, 1) if run.ended else None,
-                "data": ", ".join(dict.fromkeys(body.name for body in data if body)) or None,
+                "data": ", ".join(dict.fromkeys(one.name for one in data if one)) or None,
                 "models": [{name: one[name] for name in ("id", "model", "champion", "validation")} for one in own],
                 "sweep": list(run.sweep),
                 "settings": run.settings(),

@@ -8,13 +8,14 @@ from vqg.storage.files import write_json
 from vqg.storage.runs import all_runs
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
-from vqg.tasks.champions.adoption import all_bodies, data_name, trained_models, version_of
-from vqg.tasks.tables.catalogue import model_settings, results_in, short_id
+from vqg.tasks.champions.data import data_name, trained_models, version_of
+from vqg.tasks.champions.record import all_data, short_id
+from vqg.tasks.tables.catalogue import model_settings, results_in
 from vqg.tasks.train.learned import LEARNED, MODEL, PROVENANCE, learned_by
 
 
 def provenances(workspace: Workspace, models: list[Artifact]) -> list[dict[str, Any]]:
-    bodies, first_runs = all_bodies(workspace), dict[str, str]()
+    known, first_runs = all_data(workspace), dict[str, str]()
     for run in all_runs(workspace):
         first_runs |= dict.fromkeys(run.artifacts.values(), run.id)
     validation: dict[str, list[dict[str, Any]]] = {one.address: [] for one in models}
@@ -28,7 +29,7 @@ def provenances(workspace: Workspace, models: list[Artifact]) -> list[dict[str, 
             "model": trained.facts["model"],
             "seed": trained.facts["seed"],
             "run": first_runs.get(trained.address),
-            "data": data_name(bodies, trained),
+            "data": data_name(known, trained),
             "data_digest": version_of(trained),
             "settings": model_settings(trained),
             "validation": validation[trained.address],

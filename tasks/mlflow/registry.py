@@ -6,13 +6,13 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vqg.storage.champions import DRAWINGS
 from vqg.storage.ledger import Ledger
 from vqg.storage.mlflow_database import CHAMPION
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
-from vqg.tasks.champions.adoption import all_bodies, data_name, version_of
-from vqg.tasks.tables.catalogue import model_settings, short_id
+from vqg.tasks.champions.data import DRAWINGS, data_with, version_of
+from vqg.tasks.champions.record import Champions, all_data, short_id
+from vqg.tasks.tables.catalogue import model_settings
 from vqg.tasks.train.learned import MODEL
 
 if TYPE_CHECKING:
@@ -35,33 +35,37 @@ def version_key(trained: Artifact) -> str:
     return f"version/{model_key(trained)}"
 
 
-def aliases(workspace: Workspace) -> dict[tuple[str, str], Artifact]:
-    """The model that each registered name and alias should have. `champion` follows the latest run's data."""
-    wanted: dict[tuple[str, str], Artifact] = {}
-    for body in all_bodies(workspace):
-        for trained in filter(None, (workspace.store.at(reign[-1]) for reign in body.reigns.values())):
-            names = [registered_name(trained)]
-            if trained.address == body.champion and body.kind != DRAWINGS:
-                names.append(OVERALL)
-            for name in names:
-                wanted.setdefault((name, CHAMPION), trained)
-                wanted[name, f"{CHAMPION}-{body.name}"] = trained
+def aliases(workspace: Workspace) -> dict[tuple[str, str], Artifact | None]:
+    """The model, if any, that each registered name and alias should have. `champion` follows the latest run's data."""
+    champions = Champions(workspace)
+    wanted: dict[tuple[str, str], Artifact | None] = {}
+    for data in champions.known:
+        titles: dict[str, str | None] = {registered_name(one): one.facts["model"] for one in champions.ranked(data)}
+        if titles and data.kind != DRAWINGS:
+            titles[OVERALL] = None
+        for name, model in titles.items():
+            wanted[name, f"{CHAMPION}-{data.name}"] = champion = champions.of(data, model)
+            wanted.setdefault((name, CHAMPION), champion)
     return wanted
 
 
+def _entry(name: str, alias: str, trained: Artifact | None) -> dict[str, str]:
+    return {f"alias/{name}@{alias}": model_key(trained) if trained else ""}
+
+
 def aliases_are_set(workspace: Workspace) -> bool:
-    entries = Ledger(workspace).entries
-    wanted = aliases(workspace).items()
-    return all(entries.get(f"alias/{name}@{alias}") == model_key(trained) for (name, alias), trained in wanted)
+    entries = Ledger(workspace).entries.items()
+    return all(_entry(*alias, trained).items() <= entries for alias, trained in aliases(workspace).items())
 
 
-def set_aliases(tracker: "Tracker") -> None:
+def set_alias(tracker: "Tracker", name: str, alias: str, trained: Artifact | None) -> None:
     """A champion whose version or run was deleted in MLflow is registered again."""
-    for (name, alias), trained in aliases(tracker.workspace).items():
-        if not tracker.workspace.store.damage(trained):
-            version = _overall(tracker, trained) if name == OVERALL else registered(tracker, trained, None)
-            tracker.client.set_registered_model_alias(name, alias, version.version)
-        tracker.ledger.add({f"alias/{name}@{alias}": model_key(trained)})
+    if trained is None:
+        tracker.remove_alias(name, alias)
+    elif not tracker.workspace.store.damage(trained):
+        version = _overall(tracker, trained) if name == OVERALL else registered(tracker, trained, None)
+        tracker.client.set_registered_model_alias(name, alias, version.version)
+    tracker.ledger.add(_entry(name, alias, trained))
 
 
 def registered(tracker: "Tracker", trained: Artifact, run_id: str | None) -> Any:
@@ -95,12 +99,12 @@ def _overall(tracker: "Tracker", trained: Artifact) -> Any:
 
 
 def _tags(workspace: Workspace, trained: Artifact) -> dict[str, str]:
-    bodies, settings = all_bodies(workspace), model_settings(trained)
+    data, settings = data_with(all_data(workspace), version_of(trained)), model_settings(trained)
     tags = {"vqg.artifact": trained.address, "vqg.digest": trained.digest, "vqg.id": short_id(trained.address)}
-    tags |= {"vqg.data": str(data_name(bodies, trained)), "vqg.data_digest": version_of(trained)}
+    tags |= {"vqg.data": data.name if data else "", "vqg.data_digest": version_of(trained)}
     tags |= {name: settings[name] for name in ("train.init_from", "features.weights") if name in settings}
-    for body in (body for body in bodies if trained.address in body.outcomes):
-        tags["vqg.challenge"] = body.outcomes[trained.address]
+    if data and trained.address in data.outcomes:
+        tags["vqg.challenge"] = data.outcomes[trained.address]
     return tags
 
 

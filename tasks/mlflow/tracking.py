@@ -4,6 +4,7 @@ import logging
 import tempfile
 import warnings
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ from vqg.storage.ledger import Ledger
 from vqg.storage.runs import Run, all_runs
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
-from vqg.tasks.champions.adoption import all_bodies
+from vqg.tasks.champions.record import all_data
 from vqg.tasks.generate.written import QUESTIONS, read_written, write_written
 from vqg.tasks.mlflow import registry
 from vqg.tasks.score.cards import flattened
@@ -35,9 +36,11 @@ def _datasets(scored: Artifact) -> list[str]:
     return list(dict.fromkeys(result["dataset"] for result in scored.facts["results"]))
 
 
-def is_logged(workspace: Workspace, artifacts: Iterable[Artifact]) -> bool:
+def is_accounted_for(workspace: Workspace, artifacts: Iterable[Artifact]) -> bool:
+    """Whether each of these scores is in MLflow, or belongs to a run that is waiting to be logged."""
     entries = Ledger(workspace).entries
-    scores = (artifact for artifact in artifacts if artifact.identity.stage == "score")
+    waiting = {one for run in unlogged_runs(workspace) if run.status == "finished" for one in run.addresses("score")}
+    scores = (one for one in artifacts if one.identity.stage == "score" and one.address not in waiting)
     return all(result_key(scored, dataset) in entries for scored in scores for dataset in _datasets(scored))
 
 
@@ -52,22 +55,36 @@ def is_behind(workspace: Workspace) -> bool:
 
 
 def track(workspace: Workspace) -> bool:
-    """Log every run that is waiting for it. A failure loses nothing, since the next run tries again."""
+    """Log every run that is waiting, and set the aliases. A failure loses nothing, since the next run tries again."""
     try:
         with locked(workspace.locks / "tracking", "MLflow"):
-            if is_behind(workspace):
-                from vqg.storage.tracking import Tracker
-
-                tracker = Tracker(workspace)
-                for run in unlogged_runs(workspace):
-                    _log_run(tracker, run)
-                registry.set_aliases(tracker)
+            return not is_behind(workspace) or _catch_up(workspace)
     except Exception as error:  # MLflow passes on the errors of whatever stores or transports it uses.
-        log.debug("MLflow failed", exc_info=True)
-        cause = " ".join(str(error).split())[:300]
-        log.warning("MLflow could not be updated (%s). The results are kept, and the next run will log them.", cause)
+        _warn("MLflow could not be updated", error)
         return False
-    return True
+
+
+def _catch_up(workspace: Workspace) -> bool:
+    from vqg.storage.tracking import Tracker
+
+    tracker, is_whole = Tracker(workspace), True
+    jobs = {f"the run in {run.folder(workspace)}": partial(_log_run, tracker, run) for run in unlogged_runs(workspace)}
+    for (name, alias), trained in registry.aliases(workspace).items():
+        jobs[f"the alias {name}@{alias}"] = partial(registry.set_alias, tracker, name, alias, trained)
+    for what, job in jobs.items():
+        try:
+            job()
+        except Exception as error:
+            tracker.client.get_experiment(tracker.experiment)  # If the server is at fault, this ends the attempt.
+            _warn(f"MLflow did not take {what}", error)
+            is_whole = False
+    return is_whole
+
+
+def _warn(problem: str, error: Exception) -> None:
+    log.debug(problem, exc_info=error)
+    cause = " ".join(str(error).split())[:300]
+    log.warning("%s (%s). The results are kept, and the next run will log them.", problem, cause)
 
 
 def parent_run(tracker: "Tracker", run: Run) -> str:
@@ -134,8 +151,8 @@ def _log_run(tracker: "Tracker", run: Run) -> None:
 
 
 def _log_data(tracker: "Tracker", parent: str, merges: list[Artifact]) -> None:
-    bodies = all_bodies(tracker.workspace)
-    names = dict.fromkeys(body.name for body in bodies for merged in merges if merged.digest in body.versions)
+    known = all_data(tracker.workspace)
+    names = [data.name for data in known if any(merged.digest in data.versions for merged in merges)]
     if names:
         tracker.client.set_tag(parent, "vqg.data", ", ".join(names))
     for merged in merges:

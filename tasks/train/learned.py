@@ -1,7 +1,7 @@
 """What a model and its ancestors trained on, so that it is never judged on that."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -88,14 +88,19 @@ def model_digest(trained: Artifact) -> str:
     return digest_value([trained.files[path.as_posix()] for path in paths])
 
 
-def _with_digest(models: Iterable[Artifact], digest: str | None) -> Artifact | None:
-    return next((one for one in models if model_digest(one) == digest), None)
-
-
 def parent_of(trained: Artifact) -> Artifact | None:
     """The model that it was fine-tuned from, if that is in the same workspace."""
     digest = trained.identity.inputs.get("train.init_from")
-    return _with_digest(workspace_of(trained).store.all("train"), digest) if digest else None
+    models = workspace_of(trained).store.all("train") if digest else []
+    # Fine-tuning that changed nothing gives a model with its parent's digest.
+    others = (one for one in models if one.identity.inputs.get("train.init_from") != digest)
+    return next((one for one in others if model_digest(one) == digest), None)
+
+
+def lineage(trained: Artifact | None) -> Iterator[Artifact]:
+    while trained:
+        yield trained
+        trained = parent_of(trained)
 
 
 def learned_by(trained: Artifact) -> Learned | None:
@@ -105,13 +110,10 @@ def learned_by(trained: Artifact) -> Learned | None:
     merged = workspace_of(trained).store.with_digest("merge", trained.identity.inputs["merge"])
     if merged is None:
         return None
-    own = Learned.from_merge(merged, unpictured=_borrows(trained))
+    borrows = trained.facts.get("unpictured", trained.identity.settings.get("train.borrows"))
+    own = Learned.from_merge(merged, unpictured=bool(borrows))
     parent = parent_of(trained)
     return own | learned_by(parent) if parent else own
-
-
-def _borrows(trained: Artifact) -> bool:
-    return bool(trained.facts.get("unpictured", trained.identity.settings.get("train.borrows")))
 
 
 def learned_in(folder: Path, workspace: Workspace) -> Learned | None:
@@ -121,5 +123,5 @@ def learned_in(folder: Path, workspace: Workspace) -> Learned | None:
     digest = folder_digest(workspace, folder)
     if (folder.parent / MANIFEST).exists() and len(folder.parents) > 3:
         workspace = Workspace(folder.parents[3])
-    trained = _with_digest(workspace.store.all("train"), digest)
+    trained = next((one for one in workspace.store.all("train") if model_digest(one) == digest), None)
     return learned_by(trained) if trained else None

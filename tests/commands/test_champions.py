@@ -1,8 +1,12 @@
 """One answer to "which model?", whatever has happened in the workspace."""
 
+import csv
 import json
 import shutil
 import tempfile
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -10,14 +14,18 @@ from driving import cli_here, made, run_here
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+from PIL import Image
 from pupil import WRONG, Answers, Pupil, by_number, moved, teach, write_table
 
 import vqg
 from vqg.storage.ledger import tracking_uri
+from vqg.storage.parquet import read_rows
 from vqg.storage.workspace import Workspace
 from vqg.tasks.champions import challenge
+from vqg.tasks.champions.choosing import find_model, short_id
 from vqg.tasks.mlflow.tracking import track
-from vqg.tasks.tables.catalogue import all_results, find_model, short_id
+from vqg.tasks.tables.catalogue import all_results
 from vqg_models.errors import VqgError
 from vqg_models.generators.training import Fitted
 
@@ -136,14 +144,203 @@ def test_a_champion_is_not_judged_on_what_it_trained_on(fresh, pets):
     assert find_model(fresh, None) == better / "model"
 
 
-def test_a_champion_that_trained_on_the_whole_new_validation_split_can_be_beaten_but_not_by_anyone(fresh, pets):
-    first = teach(fresh, pets, 5)
-    write_table(pets, range(80), moved)
-    teach(fresh, pets, 1)
+def test_when_the_splits_have_moved_too_far_to_judge_the_newer_data_wins(fresh, pets):
+    teach(fresh, pets, 5)
+    newer = teach(fresh, write_table(pets, range(80), moved), 1)
+    assert find_model(fresh, None) == newer / "model"
+    assert "nothing was scored" in told(fresh, newer)
+
+
+def test_a_table_too_small_to_judge_follows_its_growth_and_claims_no_validation(fresh, tmp_path):
+    small = write_table(tmp_path / "small.csv", range(28))
+    teach(fresh, small, 5)
+    assert "it was the first model" in (said := cli_here("status", "-w", fresh.root))
+    assert "validation" not in said
+    grown = teach(fresh, write_table(small, range(36)), 1)
+    assert find_model(fresh, None) == grown / "model"
+    assert "newer data than pupil" in (said := cli_here("status", "-w", fresh.root))
+    assert "nothing was scored" in said
+    teach(fresh, small, 10, "data.max_images=30")
+    assert find_model(fresh, None) == grown / "model"
+
+
+PRIVATE = 2  # A training row.
+
+
+def edit(table, change):
+    """`change` alters the list of rows in place."""
+    with table.open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    change(rows)
+    with table.open("w", newline="") as file:
+        writer = csv.DictWriter(file, ["image", "question", "split", "caption"])
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def add_private_rows(rows):
+    rows[PRIVATE]["caption"] = "Ann at home"
+    rows.append(rows[PRIVATE] | {"question": "Is Ann ill?"})
+
+
+def delete_picture(rows):
+    del rows[-1], rows[PRIVATE]
+
+
+CORRECTIONS = {
+    "a deleted question": list.pop,
+    "a corrected question": lambda rows: rows[-1].update(question="Is ann ill?"),
+    "a question moved to another picture": lambda rows: rows[-1].update(rows[PRIVATE + 1], question="Is Ann ill?"),
+    "a deleted picture": delete_picture,
+    "a deleted caption": lambda rows: [row.update(caption="") for row in rows],
+}
+
+
+@pytest.fixture
+def private(pets):
+    edit(pets, add_private_rows)
+    return pets
+
+
+@pytest.mark.parametrize("correction", CORRECTIONS)
+def test_a_champion_gives_way_once_a_row_that_it_learned_is_gone(fresh, private, correction):
+    old = teach(fresh, private, 9)
+    edit(private, CORRECTIONS[correction])
+    worse = teach(fresh, private, 1)
+    assert find_model(fresh, None) == find_model(fresh, "pupil") == worse / "model"
+    assert f"from {short_id(old.address)}, which learned from rows since" in cli_here("status", "-w", fresh.root)
+
+
+def test_a_picture_that_was_painted_over_is_a_correction(fresh, pets):
+    teach(fresh, pets, 9)
+    Image.new("L", (32, 32)).save(pets.parent / f"pictures/{PRIVATE}.png")
+    worse = teach(fresh, pets, 1)
+    assert find_model(fresh, None) == worse / "model"
+
+
+def test_a_correction_counts_among_the_photographs_that_a_cap_leaves_out(fresh, pets):
+    teach(fresh, pets, 9)
+    merged = made(run_here(fresh, pets, "data.max_images=60", until="merge"), "merge")
+    left_out = read_rows(merged / "audit.parquet", check="max_images", split="train")[0]["image_id"]
+    edit(pets, lambda rows: next(row for row in rows if row["image"] == left_out).update(question="Who?"))
+    worse = teach(fresh, pets, 1, "data.max_images=60")
+    assert find_model(fresh, None) == worse / "model"
+
+
+@pytest.mark.parametrize(
+    ("table", "settings"),
+    [
+        ({"numbers": range(100)}, []),
+        ({}, ["data.max_images=60"]),
+        ({"split": lambda number: "test" if number == PRIVATE else by_number(number)}, []),
+        ({"pictures": "renamed"}, []),
+        ({"pictures": "renamed"}, ["data.max_images=60"]),
+        ({"numbers": range(2, 80)}, []),
+    ],
+    ids=["growth", "a cap", "a moved split", "new names", "new names and a cap", "no training row deleted"],
+)
+def test_what_is_no_correction_keeps_the_champion(fresh, pets, table, settings):
+    first = teach(fresh, pets, 9)
+    teach(fresh, write_table(pets, **{"numbers": range(80)} | table), 1, *settings)
     assert find_model(fresh, None) == first / "model"
-    better = teach(fresh, pets, 10)
-    assert find_model(fresh, None) == better / "model"
-    assert "the splits have moved" in told(fresh, better)
+    assert not any(one["outdated"] for one in listed("models", fresh))
+
+
+def test_a_download_that_fails_is_no_correction(fresh, pets):
+    handler = partial(SimpleHTTPRequestHandler, directory=pets.parent)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            host = f"http://127.0.0.1:{server.server_port}"
+            edit(pets, lambda rows: [row.update(image=f"{host}/{row['image']}") for row in rows])
+            first = teach(fresh, pets, 9, "fetch.private_addresses=true")
+            (pets.parent / f"pictures/{PRIVATE}.png").unlink()
+            shutil.rmtree(fresh.downloads)
+            second = teach(fresh, pets, 1, "fetch.private_addresses=true")
+        finally:
+            server.shutdown()
+    assert second.identity.inputs["merge"] != first.identity.inputs["merge"]
+    assert find_model(fresh, None) == first / "model"
+
+
+def test_a_name_that_the_run_does_not_train_has_no_champion_until_the_rows_return(tracked, private, tmp_path, caplog):
+    other = teach(tracked, private, 9, model="other")
+    assert track(tracked)
+    whole = private.read_bytes()
+    edit(private, list.pop)
+    worse = teach(tracked, private, 1)
+    assert track(tracked)
+    assert agreed(tracked) == worse.address
+    for name in ("other", "pets:other"):
+        with pytest.raises(VqgError, match=f"since deleted or corrected.*vqg promote {short_id(other.address)}"):
+            cli_here("export", tmp_path / "out", "--model", name, "-w", tracked.root)
+    for alias in ("champion", "champion-pets"):
+        with pytest.raises(MlflowException):
+            aliased(tracked, "vqg-other", alias)
+    assert find_model(tracked, short_id(other.address)) == other / "model"
+    assert "may repeat them" in caplog.text
+    private.write_bytes(whole)
+    run_here(tracked, private, until="merge")
+    assert track(tracked)
+    assert agreed(tracked, "other") == other.address
+
+
+def test_an_earlier_champion_that_never_saw_the_row_takes_over(fresh, pets):
+    before = teach(fresh, pets, 5)
+    edit(pets, add_private_rows)
+    teach(fresh, pets, 10)
+    teach(fresh, write_table(pets, range(80)), 1)
+    assert find_model(fresh, None) == before / "model"
+
+
+def test_fine_tuning_does_not_wash_a_deleted_row_out(fresh, private, boats):
+    parent = short_id(teach(fresh, private, 5).address)
+    afresh = teach(fresh, boats, 1)
+    tuned = teach(fresh, boats, 9, f"train.init_from={parent}")
+    assert find_model(fresh, "boats") == tuned / "model"
+    edit(private, list.pop)
+    clean = teach(fresh, private, 1)
+    teach(fresh, private, 10, f"train.init_from={parent}")
+    assert (find_model(fresh, "pets"), find_model(fresh, "boats")) == (clean / "model", afresh / "model")
+
+
+def test_a_promotion_holds_until_it_is_lifted(tracked, pets, boats):
+    weak, _ = teach(tracked, pets, 1), teach(tracked, pets, 5)
+    teach(tracked, boats, 5)
+    assert "is promoted until" in cli_here("promote", short_id(weak.address), "-w", tracked.root)
+    assert agreed(tracked) == agreed(tracked, "pupil") == weak.address
+    best = teach(tracked, write_table(pets, range(100)), 10)
+    assert track(tracked)
+    assert agreed(tracked) == weak.address
+    assert "once the promotion is lifted" in told(tracked, best)
+    assert "validation CIDEr 1000.0" in cli_here("promote", "--lift", "-w", tracked.root)
+    assert agreed(tracked) == best.address
+
+
+def test_a_promoted_model_that_learned_a_deleted_row_stays_and_says_so(tracked, private, caplog):
+    old = teach(tracked, private, 1)
+    cli_here("promote", "pupil", "-w", tracked.root)
+    edit(private, list.pop)
+    teach(tracked, private, 9)
+    assert find_model(tracked, None) == old / "model"
+    assert "learned from rows since deleted" in caplog.text
+    assert "although it learned from rows since deleted" in cli_here("status", "-w", tracked.root)
+    assert "promoted, outdated" in cli_here("models", "-w", tracked.root)
+
+
+def test_promote_refuses_what_it_cannot_do_and_changes_nothing(fresh, pets, tmp_path):
+    teach(fresh, pets, 1)
+    exported, before = cli_here("export", tmp_path / "out", "-w", fresh.root).strip(), fresh.champions.read_bytes()
+    for arguments, message in [
+        ([], "Name a model"),
+        (["--lift"], "no such promotion"),
+        (["pupil", "--lift"], "no such promotion"),
+        (["pupl"], "Did you mean"),
+        ([exported], "is not a model in"),
+    ]:
+        with pytest.raises(VqgError, match=message):
+            cli_here("promote", *arguments, "-w", fresh.root)
+    assert fresh.champions.read_bytes() == before
 
 
 def test_a_tie_keeps_the_incumbent(fresh, pets):
@@ -196,15 +393,14 @@ def test_a_workspace_without_a_record_keeps_the_registrys_champion(tracked, pets
     assert find_model(tracked, None) == worse / "model"
 
 
-def test_a_champion_whose_merge_an_earlier_gc_deleted_is_kept_and_can_be_beaten(fresh, pets):
+def test_a_champion_whose_merge_an_earlier_gc_deleted_answers_until_it_is_challenged(fresh, pets):
     first = teach(fresh, pets, 5)
     teach(fresh, write_table(pets, range(100)), 1)
     shutil.rmtree(fresh.store.with_digest("merge", first.identity.inputs["merge"]).path)
     (first / "model/learned.json").unlink()
-    teach(fresh, pets, 2)
     assert find_model(fresh, None) == first / "model"
-    better = teach(fresh, pets, 10)
-    assert find_model(fresh, None) == better / "model"
+    assert "cannot be checked" in told(fresh, newer := teach(fresh, pets, 2))
+    assert find_model(fresh, None) == newer / "model"
     fresh.champions.unlink()
     assert {one["data"] for one in listed("models", fresh)} == {"pets"}
 

@@ -20,8 +20,8 @@ import vqg_models
 from vqg.storage.digests import SETTLE_NS
 from vqg.storage.mlflow_database import registered_versions
 from vqg.storage.workspace import Workspace
+from vqg.tasks.champions.choosing import find_model
 from vqg.tasks.mlflow.packaging import LIBRARIES, package
-from vqg.tasks.tables.catalogue import find_model
 
 PR_CAPBSET_DROP, CAP_DAC_OVERRIDE = 24, 1
 SERVE = """

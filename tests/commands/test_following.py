@@ -4,11 +4,14 @@ import json
 import shutil
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
 from driving import TINY, cli_here, made, run_here, wait_until
 from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
 from pupil import teach, write_table
 
 from vqg.flows.config import load_config
@@ -17,6 +20,7 @@ from vqg.flows.survey import Selection
 from vqg.flows.sweep import load_sweep
 from vqg.storage.ledger import Ledger, tracking_uri
 from vqg.storage.parquet import read_rows
+from vqg.storage.runs import recorded
 from vqg.storage.tracking import Tracker
 from vqg.storage.workspace import Workspace
 from vqg.tasks.mlflow import tracking
@@ -160,13 +164,67 @@ def test_removing_the_champions_run_blocks_nothing_and_it_is_registered_again(tr
     assert served.read_bytes() == (champion / "model/model.json").read_bytes()
 
 
+def test_a_run_that_mlflow_refuses_blocks_no_later_run_and_no_alias(tracked, pets, monkeypatch, caplog):
+    refused = run_here(tracked, pets, *PUPIL, "train.epochs=2", until="score").run
+    log_dict = MlflowClient.log_dict
+
+    def refusing(self, run_id, values, name):
+        if self.get_run(run_id).data.tags.get("vqg.run") == refused.id:
+            raise MlflowException("too large")
+        log_dict(self, run_id, values, name)
+
+    with monkeypatch.context() as broken:
+        broken.setattr(MlflowClient, "log_dict", refusing)
+        better = teach(tracked, pets, 9)
+        assert not track(tracked)
+    version = client_of(tracked).get_model_version_by_alias("vqg", "champion")
+    assert version.tags["vqg.artifact"] == better.address
+    assert [run.id for run in tracking.unlogged_runs(tracked)] == [refused.id]
+    assert refused.id in caplog.text
+    assert track(tracked)
+    assert all(row["run_id"] for row in all_results(tracked))
+
+
+@pytest.mark.parametrize("answered", [0, 2], ids=["from the start", "midway"])
+def test_a_server_that_is_down_is_not_waited_for_once_for_each_run(tmp_path, monkeypatch, answered):
+    requests = []
+
+    class Failing(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            requests.append(self.path)
+            self.send_response(200 if len(requests) <= answered else 503)
+            self.end_headers()
+            self.wfile.write(b'{"experiment": {"experiment_id": "1", "lifecycle_stage": "active"}}')
+
+        do_POST = do_GET
+
+    workspace = Workspace(tmp_path / "w").create()
+    with HTTPServer(("127.0.0.1", 0), Failing) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+        for _ in range(8):
+            with recorded(workspace, {"name": "waiting"}, Ledger(workspace).server):
+                pass
+        try:
+            assert not track(workspace)
+        finally:
+            server.shutdown()
+    assert answered < len(requests) <= answered + 2
+    assert len(tracking.unlogged_runs(workspace)) == 8
+
+
 @pytest.mark.parametrize("name", ["plain", "my%20work", "what?", "a b#c"])
-def test_a_moved_workspace_loads_its_registered_model_after_any_command(tracked, pets, tmp_path, name):
+def test_a_moved_workspace_is_mended_only_by_what_writes_to_mlflow(tracked, pets, tmp_path, name):
     teach(tracked, pets, 5)
     assert track(tracked)
     (tmp_path / "home").mkdir()
     moved = Workspace(tracked.root.rename(tmp_path / "home" / name))
-    cli_here("models", "-w", moved.root)
+    database = (moved.mlflow / "mlflow.db").read_bytes()
+    cli_here("export", tmp_path / "out", "--model", "models:/vqg@champion", "-w", moved.root)
+    assert (moved.mlflow / "mlflow.db").read_bytes() == database
+    Tracker(moved)  # As `vqg ui` does.
     assert (champions_files(moved, tmp_path / "served") / "MLmodel").exists()
     teach(moved, pets, 9)
     assert track(moved)

@@ -20,7 +20,7 @@ from vqg_models.errors import VqgError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
-    *(pipeline.run, pipeline.status, listings.runs, listings.models),
+    *(pipeline.run, pipeline.status, listings.runs, listings.models, listings.promote),
     *(results.compare, asking.ask, results.score, results.report),
     *(exports.export, exports.export_split, exports.export_questions),
     *(services.ui, services.schedule, pipeline.gc),

@@ -1,9 +1,12 @@
-"""`runs` and `models`."""
+"""`runs`, `models` and `promote`."""
 
 import sys
-from typing import Any
+from typing import Annotated, Any
 
-from vqg.cli.options import Json, Verbose, WorkspacePath, open_workspace, print_json
+import typer
+
+from vqg.cli.options import Json, Verbose, WorkspacePath, print_json
+from vqg.storage.workspace import Workspace
 
 
 def _print_table(header: list[str], rows: list[list[Any]]) -> None:
@@ -21,11 +24,10 @@ def _validation_cider(scores: list[dict[str, Any]]) -> str:
 
 
 def _standing(model: dict[str, Any]) -> str:
-    if model["default"]:
-        return "champion, default"
-    if model["champion"]:
-        return "champion"
-    return f"champion {model['model']}" if model["champion_of_its_name"] else ""
+    words = [word for word in ("champion", "default", "promoted", "outdated") if model[word]]
+    if model["champion_of_its_name"] and not model["champion"]:
+        words.insert(0, f"champion {model['model']}")
+    return ", ".join(words)
 
 
 def models(json: Json = False, workspace: WorkspacePath = None, verbose: Verbose = False) -> None:
@@ -33,7 +35,7 @@ def models(json: Json = False, workspace: WorkspacePath = None, verbose: Verbose
     from vqg.tasks.champions.listing import list_models
     from vqg.tasks.tables.tables import differing
 
-    listed = list_models(open_workspace(workspace))
+    listed = list_models(Workspace(workspace))
     if json:
         return print_json(listed)
     settings = [one["settings"] | {"seed": one["seed"]} for one in listed]
@@ -45,12 +47,24 @@ def models(json: Json = False, workspace: WorkspacePath = None, verbose: Verbose
     _print_table(["Id", "Model", "Data", "Standing", "Validation CIDEr", "Settings", "Run", "Registered"], rows)
 
 
+def promote(
+    model: Annotated[str | None, typer.Argument(help="An id or name from `vqg models`.")] = None,
+    lift: Annotated[bool, typer.Option("--lift", help="End a promotion, so that challenges decide again.")] = False,
+    workspace: WorkspacePath = None,
+    verbose: Verbose = False,
+) -> None:
+    """Make a model the champion of its data, until that is lifted."""
+    from vqg.tasks.champions import promotion
+
+    print(promotion.promote(Workspace(workspace), model, lift=lift))
+
+
 def runs(json: Json = False, workspace: WorkspacePath = None, verbose: Verbose = False) -> None:
     """List the runs, newest first, with their data, models, validation scores and the settings that differ."""
     from vqg.tasks.champions.listing import list_runs
     from vqg.tasks.tables.tables import differing
 
-    listed = list_runs(open_workspace(workspace))
+    listed = list_runs(Workspace(workspace))
     if json:
         return print_json(listed)
     settings = [{name: value for name, value in one["settings"].items() if name != "data.path"} for one in listed]

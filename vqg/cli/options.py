@@ -2,14 +2,11 @@
 
 import json
 import logging
-import sqlite3
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from vqg.storage.mlflow_database import follow_move
 from vqg.storage.workspace import Workspace
 
 
@@ -36,7 +33,8 @@ Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[key=value ...]", help="Settings, as in train.epochs=3.")
 ]
 Data = Annotated[
-    str | None, typer.Option(metavar="PATH", help="A folder of VQA, VQG and COCO files, or your own table.")
+    list[str] | None,
+    typer.Option(metavar="PATH", help="A folder of VQA, VQG and COCO files, or your own table. May be repeated."),
 ]
 Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler's address, or `local`.")]
 ModelName = Annotated[
@@ -49,11 +47,7 @@ ModelName = Annotated[
 
 
 def open_workspace(path: Path | None) -> Workspace:
-    """If it has moved, MLflow's paths are mended, so that its registered models load."""
-    workspace = Workspace(path)
-    with suppress(sqlite3.Error):  # A damaged database is no reason to stop. The next run reports it.
-        follow_move(workspace)
-    return workspace
+    return Workspace(path)
 
 
 def print_json(value: Any) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vqg.cli.options import Dask, Data, Json, Overrides, Source, Verbose, WorkspacePath, open_workspace, print_json
+from vqg.cli.options import Dask, Data, Json, Overrides, Source, Verbose, WorkspacePath, print_json
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg_models.errors import VqgError
@@ -40,7 +40,7 @@ def run(
 
     variants = load_sweep(source, overrides or (), data, sweep) if sweep else {}
     config = next(iter(variants.values()), None) or load_config(source, overrides or (), data)
-    execution = Execution(config, open_workspace(workspace), Selection(until, only, tuple(force or ())), dask, variants)
+    execution = Execution(config, Workspace(workspace), Selection(until, only, tuple(force or ())), dask, variants)
     execution.workspace.create()
     if config.data.scenes and not config.data.path:
         print("This run's data is synthetic: drawn scenes, with questions from templates.", file=sys.stderr)
@@ -86,16 +86,10 @@ def _summarise(execution: "Execution") -> None:
 
 
 def _champions(workspace: Workspace, merges: list[Artifact]) -> list[str]:
-    from vqg.tasks.champions.adoption import all_bodies
-    from vqg.tasks.champions.choosing import champion_of, short_id
+    from vqg.tasks.champions.record import Champions
 
-    bodies, lines = all_bodies(workspace), []
-    for body in (body for body in bodies if any(merged.digest in body.versions for merged in merges)):
-        if body.champion and (trained := workspace.store.at(body.champion)):
-            command = "vqg ask" if body.champion == champion_of(bodies, None) else f"vqg ask --model {body.name}"
-            name = f"{trained.facts['model']} {short_id(trained.address)}"
-            lines.append(f"The champion of {body.name} is {name}, chosen on validation data. `{command}` uses it.")
-    return lines
+    champions, versions = Champions(workspace), {merged.digest for merged in merges}
+    return [line for data in champions.known if versions & {*data.versions} for line in champions.describe(data)]
 
 
 def status(
@@ -113,7 +107,7 @@ def status(
     from vqg.flows.config import load_config
     from vqg.flows.plan import plan
 
-    place = open_workspace(workspace)
+    place = Workspace(workspace)
     if source is None:
         if data is not None:
             raise VqgError("--data needs a preset, as in `vqg status best --data PATH`.")
@@ -174,15 +168,15 @@ def gc(
     from vqg.storage.files import locked
     from vqg.storage.garbage import find_garbage, remove
     from vqg.storage.runs import all_runs
-    from vqg.tasks.champions.adoption import all_bodies
+    from vqg.tasks.champions.record import all_data
 
-    place = open_workspace(workspace).require()
+    place = Workspace(workspace).require()
     with locked(place.locks / "gc", "collecting garbage"):
         if live := [run.id for run in all_runs(place) if run.is_live(place)]:
             print(f"Run {live[0]} is live, and may reuse any artifact. Nothing is removed until it ends.")
             return
-        total = 0
-        for garbage in list(find_garbage(place, keep, all_bodies(place))):
+        total, names = 0, {version: data.name for data in all_data(place) for version in data.versions}
+        for garbage in list(find_garbage(place, keep, names)):
             total += (size := garbage.size)
             print(f"{size / 1e6:10.1f} MB  {garbage.what}")
             if yes:
