@@ -20,7 +20,7 @@ from vqg.storage.runs import Run, all_runs, recorded
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg.tasks.champions import provenance
-from vqg.tasks.champions.contestant import Arena
+from vqg.tasks.champions.contestant import Validation
 from vqg.tasks.champions.record import all_data
 from vqg.tasks.champions.updating import challenge_champions, note_data
 from vqg.tasks.features.step import Features
@@ -119,8 +119,10 @@ class Execution:
         for merge in (step for step in self.steps if isinstance(step, Merge)):
             own = [step for step in self.steps if isinstance(step, Features) and step.needs["merge"] is merge]
             features, library = [self.done[step] for step in own], merge.data.library(self.workspace)
-            arena = Arena(self.done[merge], features, library, self.config.device, self.config.score.min_images)
-            challenge_champions(self.workspace, self._models(merge), arena)
+            validation = Validation(
+                self.done[merge], features, library, self.config.device, self.config.score.min_images
+            )
+            challenge_champions(self.workspace, self._models(merge), validation)
 
     @contextmanager
     def recording(self) -> Iterator[None]:

@@ -19,11 +19,12 @@ from vqg.tasks.generate.scope import Scope
 from vqg.tasks.generate.step import Generate
 from vqg.tasks.generate.system import System
 from vqg.tasks.merge.step import Merge
+from vqg.tasks.older_formats import learned_in
 from vqg.tasks.report.step import Report
 from vqg.tasks.score.controls import Controls
 from vqg.tasks.score.step import Score, Scoring
 from vqg.tasks.step import STAGES, Step, with_needs
-from vqg.tasks.train.learned import Learned, learned_in
+from vqg.tasks.train.learned import Learned
 from vqg.tasks.train.step import Conditions, Train
 from vqg.tasks.vocab import Vocab
 from vqg_models.errors import VqgError

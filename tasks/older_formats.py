@@ -2,13 +2,15 @@
 
 import sqlite3
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from vqg.storage.mlflow_database import CHAMPION, registered_versions
 from vqg.storage.runs import all_runs
-from vqg.storage.store import Artifact
-from vqg.storage.workspace import Workspace
+from vqg.storage.store import MANIFEST, Artifact
+from vqg.storage.workspace import Workspace, workspace_of
 from vqg.tasks.champions.data import DRAWINGS, OWN, Data, add_data, place, source_in, trained_models, version_of
+from vqg.tasks.train.learned import LEARNED, MODEL, Learned, folder_digest, model_digest, parent_of
 
 CARRIED_OVER = "it was carried over from what this workspace held"
 
@@ -87,3 +89,27 @@ def _highest(models: list[Artifact], scores: list[Artifact]) -> Artifact:
         return models[0]
     address, _ = max(totals, key=lambda system: sum(totals[system].values()))
     return current[address]
+
+
+def learned_by(trained: Artifact) -> Learned | None:
+    """Format 1 wrote no learned.json, so its merged data stands in. None if that has been deleted too."""
+    if (trained / MODEL / LEARNED).exists():
+        return Learned.load(trained / MODEL)
+    merged = workspace_of(trained).store.with_digest("merge", trained.identity.inputs["merge"])
+    if merged is None:
+        return None
+    borrows = trained.facts.get("unpictured", trained.identity.settings.get("train.borrows"))
+    own = Learned.from_merge(merged, unpictured=bool(borrows))
+    parent = parent_of(trained)
+    return own | learned_by(parent) if parent else own
+
+
+def learned_in(folder: Path, workspace: Workspace) -> Learned | None:
+    """For any model folder: from its own record, from the workspace that it lies in, or from its twin in this one."""
+    if (folder / LEARNED).exists():
+        return Learned.load(folder)
+    digest = folder_digest(workspace, folder)
+    if (folder.parent / MANIFEST).exists() and len(folder.parents) > 3:
+        workspace = Workspace(folder.parents[3])
+    trained = next((one for one in workspace.store.all("train") if model_digest(one) == digest), None)
+    return learned_by(trained) if trained else None

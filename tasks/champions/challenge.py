@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from vqg.storage.store import Artifact
-from vqg.tasks.champions.contestant import Arena, Contestant, Row
+from vqg.tasks.champions.contestant import Contestant, Row, Validation
 from vqg.tasks.champions.corrections import training_rows
 from vqg.tasks.champions.data import version_of
 from vqg.tasks.champions.record import label
 from vqg.tasks.merge.records import stable_fraction
-from vqg.tasks.train.learned import learned_by
+from vqg.tasks.older_formats import learned_by
 from vqg_models.generators.named import all_generators
 
 # New questions are written only until this many photographs are judged. Stored ones are all used.
@@ -18,11 +18,11 @@ TIE = 1e-6  # CIDEr.
 WORSE_LOSS = 1.05
 
 
-def challenge(challenger: Artifact, incumbent: Artifact, arena: Arena) -> tuple[bool, str]:
+def challenge(challenger: Artifact, incumbent: Artifact, validation: Validation) -> tuple[bool, str]:
     """Whether the challenger wins, and why. It was trained on the run's data."""
     from vqg.storage.parquet import read_rows
 
-    store = arena.library.workspace.store
+    store = validation.library.workspace.store
     if store.damage(incumbent) or incumbent.facts["model"] not in all_generators():
         return True, f"{label(incumbent)} can no longer be loaded"
     earlier = store.with_digest("merge", version_of(incumbent))
@@ -30,15 +30,15 @@ def challenge(challenger: Artifact, incumbent: Artifact, arena: Arena) -> tuple[
         return True, f"the data that {label(incumbent)} learned from is gone, so it cannot be checked"
     seen = set[str]()
     for learned in filter(None, map(learned_by, (challenger, incumbent))):
-        seen |= learned.among(arena.merged)
-    unseen = [row for row in read_rows(arena.merged / "images.parquet", split="val") if row["sha256"] not in seen]
+        seen |= learned.among(validation.merged)
+    unseen = [row for row in read_rows(validation.merged / "images.parquet", split="val") if row["sha256"] not in seen]
     sizes = Counter(row["dataset"] for row in unseen)
-    if scorable := [row for row in unseen if sizes[row["dataset"]] >= arena.min_images]:
-        return _by_score(challenger, incumbent, scorable, arena)
-    is_newer = bool(training_rows(arena.merged) - training_rows(earlier))
+    if scorable := [row for row in unseen if sizes[row["dataset"]] >= validation.min_images]:
+        return _by_score(challenger, incumbent, scorable, validation)
+    is_newer = bool(training_rows(validation.merged) - training_rows(earlier))
     return is_newer, (
         f"it learned from {'newer' if is_newer else 'no newer'} data than {label(incumbent)}, and nothing was scored, "
-        f"since too few validation photographs are new to both (score.min_images is {arena.min_images})"
+        f"since too few validation photographs are new to both (score.min_images is {validation.min_images})"
     )
 
 
@@ -55,22 +55,22 @@ def _bounded(rows: list[Row], contestants: Sequence[Contestant]) -> list[Row]:
     return [row for place, (cost, _, row) in enumerate(ranked) if not cost or place < limit]
 
 
-def _references(rows: list[Row], arena: Arena) -> list[list[str]]:
+def _references(rows: list[Row], validation: Validation) -> list[list[str]]:
     from vqg.storage.parquet import read_rows
 
     asked: dict[tuple[str, str], list[str]] = {(row["dataset"], row["image_id"]): [] for row in rows}
-    for one in read_rows(arena.merged / "questions.parquet", ["dataset", "image_id", "question"], split="val"):
+    for one in read_rows(validation.merged / "questions.parquet", ["dataset", "image_id", "question"], split="val"):
         if (one["dataset"], one["image_id"]) in asked:
             asked[one["dataset"], one["image_id"]].append(one["question"])
     return [asked[row["dataset"], row["image_id"]] for row in rows]
 
 
-def _by_score(challenger: Artifact, incumbent: Artifact, rows: list[Row], arena: Arena) -> tuple[bool, str]:
+def _by_score(challenger: Artifact, incumbent: Artifact, rows: list[Row], validation: Validation) -> tuple[bool, str]:
     from vqg_models.metrics.scorer import score
 
-    both = [Contestant(challenger, arena), Contestant(incumbent, arena)]
+    both = [Contestant(challenger, validation), Contestant(incumbent, validation)]
     rows = _bounded(rows, both)
-    references = _references(rows, arena)
+    references = _references(rows, validation)
     ours, theirs = (score(one.questions(rows), references, with_meteor=False) for one in both)
     lead, least_lead, _ = ours.differences(theirs)["cider"]
     reason = (

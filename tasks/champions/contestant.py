@@ -9,7 +9,7 @@ from typing import Any
 from vqg.storage.digests import digest_value
 from vqg.storage.memo import Memo
 from vqg.storage.store import Artifact
-from vqg.tasks.champions.adoption import version_of
+from vqg.tasks.champions.data import version_of
 from vqg.tasks.features.stored import FILE, StoredPhotographs
 from vqg.tasks.generate.step import writing_settings
 from vqg.tasks.generate.written import read_written
@@ -31,8 +31,8 @@ AT_ONCE = 64
 
 
 @dataclass(frozen=True)
-class Arena:
-    """The run in which a challenge takes place."""
+class Validation:
+    """What a run gives its challenges to be judged on."""
 
     merged: Artifact
     features: Sequence[Artifact]
@@ -42,9 +42,9 @@ class Arena:
 
 
 class Contestant:
-    def __init__(self, trained: Artifact, arena: Arena) -> None:
-        self.trained, self.arena, self.folder = trained, arena, trained / MODEL
-        self.workspace = arena.library.workspace
+    def __init__(self, trained: Artifact, validation: Validation) -> None:
+        self.trained, self.validation, self.folder = trained, validation, trained / MODEL
+        self.workspace = validation.library.workspace
         self.generator = generator_of(read_card(self.folder))
         own = parse_sampler(self.generator.samplers[0])
         self.sampler = own if own.count == 1 else parse_sampler("diverse-1")
@@ -101,7 +101,7 @@ class Contestant:
     def _write(self, rows: list[Row]) -> None:
         from vqg_models.questioner import Questioner
 
-        questioner = Questioner(self.folder, self.workspace.cache / "graphs", self.arena.device)
+        questioner = Questioner(self.folder, self.workspace.cache / "graphs", self.validation.device)
         stored, featured = self._stored_features(rows)
         groups: dict[tuple[str, bool], list[Row]] = {}
         for row in rows:
@@ -113,7 +113,7 @@ class Contestant:
                     if has_features:
                         written = [one.texts for one in questioner.model.write(stored.photographs(chunk), request)]
                     else:
-                        files = (self.arena.library.source(row["location"], row["sha256"]) for row in chunk)
+                        files = (self.validation.library.source(row["location"], row["sha256"]) for row in chunk)
                         written = [answer.get("questions", []) for answer in questioner.stream(files, request)]
                     self.memo.put({self.key(row): json.dumps(one) for row, one in zip(chunk, written, strict=True)})
                     advance(len(chunk))
@@ -125,10 +125,10 @@ class Contestant:
         files, featured = {}, {row["sha256"] for row in rows}
         for encoder, array in (FEATURES[name] for name in self.generator.needs.features):
             spec = EncoderSpec.load(encoder_folder(self.folder, encoder))
-            alike = [one / FILE for one in self.arena.features if EncoderSpec.load(one.path) == spec]
+            alike = [one / FILE for one in self.validation.features if EncoderSpec.load(one.path) == spec]
             file = FeatureFile(alike[0]) if alike else None
             if file is None or array not in file.shapes:
-                return StoredPhotographs(self.arena.library, {}), set()
+                return StoredPhotographs(self.validation.library, {}), set()
             files[encoder] = alike[0]
             featured.intersection_update(file.row)
-        return StoredPhotographs(self.arena.library, files), featured
+        return StoredPhotographs(self.validation.library, files), featured

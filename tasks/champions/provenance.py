@@ -10,8 +10,9 @@ from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg.tasks.champions.data import data_name, trained_models, version_of
 from vqg.tasks.champions.record import all_data, short_id
+from vqg.tasks.older_formats import learned_by
 from vqg.tasks.tables.catalogue import model_settings, results_in
-from vqg.tasks.train.learned import LEARNED, MODEL, PROVENANCE, learned_by
+from vqg.tasks.train.learned import LEARNED, MODEL, PROVENANCE
 
 
 def provenances(workspace: Workspace, models: list[Artifact]) -> list[dict[str, Any]]:

@@ -8,7 +8,7 @@ from vqg.storage.digests import digest_value
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg.tasks.champions.challenge import challenge
-from vqg.tasks.champions.contestant import Arena
+from vqg.tasks.champions.contestant import Validation
 from vqg.tasks.champions.corrections import lost_rows
 from vqg.tasks.champions.data import Data, place, source_in
 from vqg.tasks.champions.record import OUTDATED, Champions, changing, label
@@ -32,25 +32,25 @@ def note_data(workspace: Workspace, merged: Artifact, settings: DataSettings, fe
             data.corrected += [version for version, one in earlier.items() if lost_rows(one, merged, source, library)]
 
 
-def challenge_champions(workspace: Workspace, models: Sequence[Artifact], arena: Arena) -> None:
+def challenge_champions(workspace: Workspace, models: Sequence[Artifact], validation: Validation) -> None:
     """Let a run's models challenge the champions of its data, which becomes the latest."""
     with changing(workspace) as known:
-        known.sort(key=lambda data: arena.merged.digest not in data.versions)
+        known.sort(key=lambda data: validation.merged.digest not in data.versions)
         data, champions = known[0], Champions(workspace, known)
         challengers = [(one.address, one.digest, one.address in champions.outdated) for one in models]
-        entered = digest_value([arena.min_images, challengers, data.corrected])
+        entered = digest_value([validation.min_images, challengers, data.corrected])
         if not models or entered == data.entered:
             return
         data.entered = entered
         for trained in models:
             try:
-                _enter(trained, data, champions, arena)
+                _enter(trained, data, champions, validation)
             except VqgError as error:
                 log.warning("%s could not be judged, so the next run tries again: %s", label(trained), error)
                 data.entered = ""
 
 
-def _enter(trained: Artifact, data: Data, champions: Champions, arena: Arena) -> None:
+def _enter(trained: Artifact, data: Data, champions: Champions, validation: Validation) -> None:
     """First against the champion of its own name, and then against that of all."""
 
     def holder(name: str | None) -> Artifact | None:
@@ -71,7 +71,7 @@ def _enter(trained: Artifact, data: Data, champions: Champions, arena: Arena) ->
         incumbent = holder(name)
         if incumbent is None or incumbent.address == address:
             continue
-        won, reason = challenge(trained, incumbent, arena)
+        won, reason = challenge(trained, incumbent, validation)
         if not won:
             return tell(f"does not become {title}: {reason}")
         is_held = any(one.address == data.promoted for one in champions.ranked(data, name))

@@ -7,8 +7,9 @@ from typing import Any
 from vqg.storage.ledger import Ledger
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace, workspace_of
-from vqg.tasks.champions.adoption import all_bodies, data_name, version_of
-from vqg.tasks.champions.choosing import find_model, short_id
+from vqg.tasks.champions.choosing import find_model
+from vqg.tasks.champions.data import data_name, version_of
+from vqg.tasks.champions.record import all_data, short_id
 from vqg.tasks.train.learned import MODEL, parent_of
 from vqg_models.photograph import encoder_folder
 from vqg_models.vision.spec import WEIGHTS_STEM
@@ -49,11 +50,11 @@ def results_in(artifacts: Iterable[Artifact], run_ids: dict[str, str] | None = N
     if not scores:
         return []
     workspace = workspace_of(scores[0])
-    bodies = all_bodies(workspace)
+    known = all_data(workspace)
     results: dict[object, Result] = {}
     for scored in scores:
         trained, settings = scored.facts.get("train"), _settings(workspace, scored)
-        labels = {"data": data_name(bodies, scored), "model_id": short_id(trained) if trained else None}
+        labels = {"data": data_name(known, scored), "model_id": short_id(trained) if trained else None}
         for values in scored.facts["results"]:
             run_id = (run_ids or {}).get(result_key(scored, values["dataset"]))
             result = Result(values | labels | {"run_id": run_id}, scored, settings)

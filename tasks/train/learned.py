@@ -9,7 +9,7 @@ from typing import Any
 
 from vqg.storage.digests import digest_value
 from vqg.storage.files import read_json, write_json
-from vqg.storage.store import MANIFEST, Artifact
+from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace, workspace_of
 from vqg_models.errors import VqgError
 
@@ -101,27 +101,3 @@ def lineage(trained: Artifact | None) -> Iterator[Artifact]:
     while trained:
         yield trained
         trained = parent_of(trained)
-
-
-def learned_by(trained: Artifact) -> Learned | None:
-    """None if it has no record, and its merged data has been deleted."""
-    if (trained / MODEL / LEARNED).exists():
-        return Learned.load(trained / MODEL)
-    merged = workspace_of(trained).store.with_digest("merge", trained.identity.inputs["merge"])
-    if merged is None:
-        return None
-    borrows = trained.facts.get("unpictured", trained.identity.settings.get("train.borrows"))
-    own = Learned.from_merge(merged, unpictured=bool(borrows))
-    parent = parent_of(trained)
-    return own | learned_by(parent) if parent else own
-
-
-def learned_in(folder: Path, workspace: Workspace) -> Learned | None:
-    """For any model folder: from its own record, from the workspace that it lies in, or from its twin in this one."""
-    if (folder / LEARNED).exists():
-        return Learned.load(folder)
-    digest = folder_digest(workspace, folder)
-    if (folder.parent / MANIFEST).exists() and len(folder.parents) > 3:
-        workspace = Workspace(folder.parents[3])
-    trained = next((one for one in workspace.store.all("train") if model_digest(one) == digest), None)
-    return learned_by(trained) if trained else None

@@ -23,7 +23,8 @@ from vqg.storage.ledger import tracking_uri
 from vqg.storage.parquet import read_rows
 from vqg.storage.workspace import Workspace
 from vqg.tasks.champions import challenge
-from vqg.tasks.champions.choosing import find_model, short_id
+from vqg.tasks.champions.choosing import find_model
+from vqg.tasks.champions.record import short_id
 from vqg.tasks.mlflow.tracking import track
 from vqg.tasks.tables.catalogue import all_results
 from vqg_models.errors import VqgError

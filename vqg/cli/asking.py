@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vqg import api
-from vqg.cli.options import Json, ModelName, Verbose, WorkspacePath, open_workspace
+from vqg.cli.options import Json, ModelName, Verbose, WorkspacePath
 from vqg_models.errors import VqgError
 
 if TYPE_CHECKING:
@@ -45,7 +45,6 @@ def ask(
 
     if out:
         check_table_name(out)
-    open_workspace(workspace)
     questioner = api.load(workspace, model)
     request = questioner.request(n, seed, style, starts_with, sampler, about, premise_check=premise_check)
     print(f"Model: {questioner.model.name} ({questioner.folder})", file=sys.stderr)

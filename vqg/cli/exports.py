@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from vqg.cli.options import ModelName, Verbose, WorkspacePath, open_workspace
+from vqg.cli.options import ModelName, Verbose, WorkspacePath
+from vqg.storage.workspace import Workspace
 from vqg_models.errors import VqgError, unknown
 
 Dataset = Annotated[str | None, typer.Option(help="Needed only where there are several.")]
@@ -26,7 +27,7 @@ def export(
 
     if folder.exists():
         raise VqgError(f"{folder} already exists. Name a new folder.")
-    place = open_workspace(workspace)
+    place = Workspace(workspace)
     chosen = find_model(place, model)
     print(f"Model: {read_card(chosen)['name']} ({chosen})", file=sys.stderr)
     export_model(place, chosen, folder)
@@ -57,7 +58,7 @@ def export_split(
 
     if folder.exists():
         raise VqgError(f"{folder} already exists. Name a new folder.")
-    place = open_workspace(workspace).require()
+    place = Workspace(workspace).require()
     run = next((run for run in all_runs(place) if run.addresses("merge")), None)
     merged = place.store.at(run.addresses("merge")[0]) if run else None
     if run is None or merged is None:
@@ -90,7 +91,7 @@ def export_questions(
     from vqg.tasks.tables.tables import variants
 
     check_table_name(file)
-    place = open_workspace(workspace).require()
+    place = Workspace(workspace).require()
     matches = [one for one in all_results(place) if not one["control"]]
     if not matches:
         raise VqgError(f"There are no results in {place.root} yet. Make some with `vqg run`.")

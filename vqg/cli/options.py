@@ -7,8 +7,6 @@ from typing import Annotated, Any
 
 import typer
 
-from vqg.storage.workspace import Workspace
-
 
 def _be_verbose(asked: bool) -> None:
     if asked:
@@ -44,10 +42,6 @@ ModelName = Annotated[
         "Default: the champion of the latest run's data, or else starter."
     ),
 ]
-
-
-def open_workspace(path: Path | None) -> Workspace:
-    return Workspace(path)
 
 
 def print_json(value: Any) -> None:

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from vqg import api
-from vqg.cli.options import Json, Verbose, WorkspacePath, open_workspace, print_json
+from vqg.cli.options import Json, Verbose, WorkspacePath, print_json
+from vqg.storage.workspace import Workspace
 from vqg_models.errors import VqgError
 
 Filter = Annotated[list[str] | None, typer.Option(help="Keep only these. May be repeated.")]
@@ -42,7 +43,7 @@ def compare(
     from vqg.tasks.tables.tables import tables, too_few
     from vqg_models.metrics.named import metric_named
 
-    place = open_workspace(workspace)
+    place = Workspace(workspace)
     everything = all_results(place)
     if not everything:
         print(f"There are no results in {place.root} yet. Make some with `vqg run`.", file=sys.stderr)
@@ -112,7 +113,7 @@ def report(
     from vqg.tasks.report.page import render_report
     from vqg.tasks.report.step import REPORT
 
-    place = open_workspace(workspace).require()
+    place = Workspace(workspace).require()
     runs = (run for run in all_runs(place) if name in (None, run.name, run.id) and run.status == "finished")
     if not (run := next((run for run in runs if run.addresses("score")), None)):
         raise VqgError(

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from vqg.cli.options import Dask, Data, Overrides, Source, Verbose, WorkspacePath, open_workspace
+from vqg.cli.options import Dask, Data, Overrides, Source, Verbose, WorkspacePath
+from vqg.storage.workspace import Workspace
 
 Port = Annotated[int, typer.Option(help="On 127.0.0.1.")]
 
@@ -13,7 +14,7 @@ def ui(port: Port = 5000, workspace: WorkspacePath = None, verbose: Verbose = Fa
     """Serve MLflow's UI for the workspace, on loopback."""
     from vqg.flows.services import serve_mlflow
 
-    serve_mlflow(open_workspace(workspace).require(), port)
+    serve_mlflow(Workspace(workspace).require(), port)
 
 
 def schedule(
@@ -31,4 +32,4 @@ def schedule(
     """Start a Prefect server and worker, and deploy the nightly, single-stage and sampler runs."""
     from vqg.flows.services import serve_schedule
 
-    serve_schedule(open_workspace(workspace), source, overrides or [], data, cron, dask, port)
+    serve_schedule(Workspace(workspace), source, overrides or [], data, cron, dask, port)
