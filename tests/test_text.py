@@ -16,6 +16,9 @@ WORDS = st.sampled_from(["what", "Is", "a", "cannot", "wanna", "gonna", "42", "d
         ("Why can’t he go (now)?", "why ca n't he go now"),
         ('Who wrote "stop", and why...?', "who wrote stop and why"),
         ("a\r\nb\u2028c ||| d\\", "a b c d"),
+        ("这是iPhone 15吗？", "这 是 iphone 15 吗"),
+        ("นี่คือ", "นี่ คื อ"),
+        ("ما هذا، يا أبي؟", "ما هذا يا أبي"),
     ],
 )
 def test_tokens(text, tokens):
@@ -41,6 +44,14 @@ def test_questions_read_as_they_were_written(question):
 
 
 @pytest.mark.parametrize(
+    "question", ["这是什么？", "これは何ですか？", "ما هذا؟", "Τι είναι αυτό;", "Что это?", "Is that 寿司 fresh?"]
+)
+def test_a_question_in_another_script_keeps_its_own_end_mark(question):
+    assert render(tokenize(question)) == question
+    assert not is_malformed(question, tokenize(question))
+
+
+@pytest.mark.parametrize(
     ("text", "malformed"),
     [
         ("What is the name of the dog?", False),
@@ -49,6 +60,9 @@ def test_questions_read_as_they_were_written(question):
         ("Is it on the bed on the bed?", True),
         ("What is the <unk>?", True),
         ("?", True),
+        ("What is it;", True),
+        ("妈妈在哪里？", False),
+        ("这是什么什么？", True),
     ],
 )
 def test_malformed(text, malformed):

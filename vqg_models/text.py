@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 MAX_CHARACTERS = 1000
+QUESTION_MARKS = "?？؟፧\u037e"  # The last is Greek's, which is mostly typed as a semicolon.
+END_MARKS = QUESTION_MARKS + ".!。！۔।։።။។"
 
 # COCO's evaluation drops these. It names the brackets -LRB-, -RRB-, -LCB- and -RCB-.
 PUNCTUATION = frozenset(["''", "'", "``", "`", "(", ")", "{", "}", ".", "?", "!", ",", ":", "-", "--", "...", ";"])
@@ -20,14 +22,30 @@ _CLITIC = re.compile(
 _SPELLED_SPECIALLY = frozenset(["i", "tv", "usa", "uk", "nyc", "na"])
 _CAPITALS = re.compile(r"(?<!\S)(?:i|tv|usa|uk|nyc)(?=$|[ '])")
 _MARKER = re.compile(
-    r"</?(?:s|start|end|sos|bos|eos|pad|null|end_of_utterance|end_of_turn)>|<\|\w+\|>|\[(?:cls|sep|pad|bos|eos)\]", re.I
+    r"</?(?:s|start|end|sos|bos|eos|pad|null|image|end_of_utterance|end_of_turn)>|<\|\w+\|>|\[(?:cls|sep|pad|bos|eos)\]",
+    re.I,
 )
 _UNKNOWN = re.compile(r"<unk>|\[unk\]", re.I)
 
+# Patterns for other scripts. They are slow to compile, so that waits until a text needs them.
+_OTHER_PUNCTUATION = f"(?![?.!])[{END_MARKS}،؛、・，：；（）「」『』《》【】]"
+_CHINESE_AND_JAPANESE = "々-〇\u3041-\u31ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
+# Thai, Lao, Tibetan, Burmese, Khmer, Tai, Balinese, Yi and Javanese put no spaces between words either.
+_UNSPACED = f"[{_CHINESE_AND_JAPANESE}\u0e00-\u109f\u1780-\u17ff\u1950-\u1b7f\ua000-\ua4cf\ua980-\ua9df]"
+_UNSPACED_LETTER = rf"{_UNSPACED}(?:(?!\w){_UNSPACED})*"  # With the signs that combine with it.
+_GREEK = "[Ά-ώ]"
+_SCRIPT_OF_MARK = {"？": f"[{_CHINESE_AND_JAPANESE}]", "؟": "[\u0620-\u06d3]", ";": _GREEK}
+
 
 def without_markers(text: str) -> str:
-    """Another system's text without its decoder's marks, such as <end>. Its unknown word stays, as one word."""
+    """Another system's text without its marks, such as <image> and <end>. Its unknown word stays, as one word."""
     return _UNKNOWN.sub("unk", _MARKER.sub(" ", text))
+
+
+def has_end_mark(text: str, marks: str = END_MARKS) -> bool:
+    """Whether it ends a sentence in its own script. With QUESTION_MARKS, whether it ends a question."""
+    text = text.rstrip("\"'”’)）」』» \t\r\n")
+    return text.endswith(tuple(marks)) or (text.endswith(";") and bool(re.search(_GREEK, text)))
 
 
 @cache
@@ -38,11 +56,13 @@ def _treebank() -> Callable[[str], list[str]]:
 
 
 def tokenize(text: str) -> list[str]:
-    """NLTK's Treebank tokens in lower case, without punctuation."""
+    """NLTK's Treebank tokens in lower case, without punctuation. In a script without spaces, each letter is one."""
     text = text.lower()
     if _PLAIN.fullmatch(text) and not _SPLIT_BY_TREEBANK.search(text):
         return text.rstrip("?").split()  # What NLTK would give for nine questions in ten, twenty times sooner.
     text = unicodedata.normalize("NFC", text).replace("…", "...").translate(_CHARACTERS)
+    if not text.isascii():
+        text = re.sub(_UNSPACED_LETTER, r" \g<0> ", re.sub(_OTHER_PUNCTUATION, " ", text))
     text = "".join(character if character.isprintable() else " " for character in text)
     return [token for token in _treebank()(text.strip()) if token not in PUNCTUATION]
 
@@ -55,13 +75,20 @@ def render(tokens: Sequence[str], ended: bool = True) -> str:
     first = text[:1].upper()
     if first.lower() == text[:1]:  # Not so for ß, whose capital is two letters.
         text = first + text[1:]
-    return f"{text}?" if ended else text
+    mark = "?"
+    if not text.isascii():
+        text = re.sub(f"(?<={_UNSPACED}) (?={_UNSPACED})", "", text)
+        for own_mark, script in _SCRIPT_OF_MARK.items():
+            if 2 * len(re.findall(script, text)) > len(text):  # Most of the text is in this script.
+                mark = own_mark
+    return text + mark if ended else text
 
 
 def stutters(tokens: Sequence[object]) -> bool:
-    """Whether a word or a phrase is said twice running."""
+    """Whether a word or a phrase is said twice running. A letter is no word: 妈妈 is a mother."""
     return len(set(tokens)) < len(tokens) and any(
         tokens[start : start + size] == tokens[start + size : start + 2 * size]
+        and (size > 1 or not re.match(_UNSPACED, str(tokens[start])))
         for size in range(1, len(tokens) // 2 + 1)
         for start in range(len(tokens) - 2 * size + 1)
     )
@@ -69,5 +96,4 @@ def stutters(tokens: Sequence[object]) -> bool:
 
 def is_malformed(text: str, tokens: Sequence[str]) -> bool:
     """No end mark, an unknown word, or a word or phrase said twice running."""
-    ended = text.rstrip().rstrip("\"'”’)").endswith(("?", ".", "!"))
-    return not tokens or not ended or "unk" in tokens or stutters(tokens)
+    return not tokens or not has_end_mark(text) or "unk" in tokens or stutters(tokens)
