@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 SUFFIXES = frozenset(".jpg .jpeg .jpe .jfif .png .webp .tif .tiff .bmp .gif .heic .heif .avif .ppm .pgm".split())  # noqa: SIM905
+# Where Synology, QNAP, Windows and macOS keep thumbnails, snapshots and deleted files.
+SYSTEM_FOLDERS = ("@eadir", "#recycle", "#snapshot", "@recycle", "@recently-snapshot", "$recycle.bin", "__macosx")
 
 
 def has_picture_suffix(name: str) -> bool:
@@ -13,7 +15,7 @@ def has_picture_suffix(name: str) -> bool:
 
 
 def walk(top: Path, on_error: Callable[[OSError], object] | None = None) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder with its files, in order of name and without hidden ones. A linked folder is entered once."""
+    """Each folder with its files, in order of name and without hidden or system ones. A link is entered once."""
     inside = top.resolve()
     entered = set()
     for name, subfolders, files in os.walk(top, onerror=on_error, followlinks=True):
@@ -23,7 +25,7 @@ def walk(top: Path, on_error: Callable[[OSError], object] | None = None) -> Iter
             subfolders.clear()
             continue
         entered.add(real)
-        subfolders[:] = sorted(one for one in subfolders if not one.startswith((".", "__MACOSX")))
+        subfolders[:] = sorted(one for one in subfolders if one[0] != "." and one.lower() not in SYSTEM_FOLDERS)
         yield folder, sorted(file for file in files if not file.startswith("."))
 
 
