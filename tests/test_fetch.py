@@ -19,7 +19,7 @@ from vqg.tasks.fetch.archives import Archive, Archives, unpack
 from vqg.tasks.fetch.links import Link
 from vqg.tasks.fetch.photographs import PhotographFetcher
 from vqg.tasks.fetch.scenes import Scene
-from vqg.tasks.fetch.step import FetchSettings
+from vqg.tasks.fetch.settings import FetchSettings
 from vqg.tasks.readers.release import is_listing
 from vqg_models.errors import VqgError
 
@@ -172,7 +172,7 @@ def web_links(server, tmp_path, monkeypatch):
     return fetched
 
 
-def test_flickr_is_one_host_and_is_asked_for_a_size_that_it_serves(server, web_links):
+def test_flickr_is_one_host_and_is_asked_only_for_the_listed_addresses(server, web_links):
     busy, most = [], []
 
     def flickr(request):
@@ -180,15 +180,12 @@ def test_flickr_is_one_host_and_is_asked_for_a_size_that_it_serves(server, web_l
         time.sleep(0.03)
         most.append(len(busy))
         busy.pop()
-        number = int(request.path.split("/")[3])
-        if request.path.endswith("_z.jpg") != (number == 0):  # The first has only its original.
-            return request.reply(jpeg(number))
-        return request.reply(status=404 if number == 0 else 429)
+        request.reply(jpeg(int(request.path.split("/")[3])), 200 if "_o." in request.path else 404)
 
     server.everything = flickr
     urls = [f"http://farm{number}.staticflickr.com/{number}/12_ab_o.png" for number in range(12)]
     assert {row["outcome"] for row in web_links(urls, flickr_per_second=100, per_host=2)} == {"ok"}
-    assert [path for path in server.asked if "_o." in path] == urls[:1]
+    assert set(server.asked) == set(urls)
     assert max(most) <= 2
 
 
@@ -269,6 +266,16 @@ def test_an_archive_resumes_by_range_and_is_fetched_once(server, archive, tmp_pa
     for _ in range(2):
         store.fetch([archive])
     assert (store.path(archive).read_bytes(), server.ranges[-1], server.asked["/a.zip"]) == (content, 1000, 2)
+
+
+def test_an_archive_is_given_up_only_after_tries_that_got_no_further(server, archive, tmp_path):
+    def a_little_then_nothing(request):
+        request.reply(b"x" * 10 if server.asked["/a.zip"] <= 4 else b"", 206, length=1000)
+
+    server.faults["/a.zip"] = a_little_then_nothing
+    with pytest.raises(VqgError, match="What came so far is kept"):
+        Archives(Workspace(tmp_path / "w"), 3).fetch([archive])
+    assert server.asked["/a.zip"] == 4 + 3
 
 
 def test_a_wrong_hash_and_a_small_disk_are_refused(server, archive, tmp_path):
@@ -358,3 +365,11 @@ def test_a_users_table_may_link_to_photographs(server, tmp_path):
     merged = made(run_here(Workspace(tmp_path / "w"), tmp_path / "t.csv", until="merge"), "merge")
     assert len(read_rows(merged / "images.parquet")) == 30
     assert [(row["check"], row["detail"]) for row in read_rows(merged / "audit.parquet")] == [("missing", "HTTP 404")]
+
+
+def test_a_users_table_may_show_one_picture_at_many_addresses(server, tmp_path):
+    server.faults = {f"/{name}": lambda request: request.reply(jpeg(0)) for name in GOOD[:6]}
+    (tmp_path / "t.csv").write_text("image,question\n" + "".join(f"{server.url}/{name},Why?\n" for name in GOOD))
+    merged = made(run_here(Workspace(tmp_path / "w"), tmp_path / "t.csv", until="merge"), "merge")
+    images = read_rows(merged / "images.parquet")
+    assert (len(images), len({(row["sha256"], row["split"]) for row in images})) == (30, 25)

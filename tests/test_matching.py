@@ -2,7 +2,7 @@
 
 import pytest
 
-from vqg.tasks.score.files import match_images
+from vqg.tasks.readers.matching import match_images
 from vqg_models.errors import VqgError
 
 KNOWN = [
@@ -21,7 +21,7 @@ KNOWN = [
         ("0042", "coco/42"),
         ("out/photographs/coco/42.jpg", "coco/42"),
         ("photographs/flickr/7.jpg", "flickr/7"),
-        ("images/678__721.jpg", "flickr/678__721"),
+        ("678__721.jpg", "flickr/678__721"),
         ("ddaf-7e7c", "bing/ddaf-7e7c"),
         ("photographs/my pictures/a.png", "my pictures/a.png"),
         ("photographs/a.png", "a.png"),
@@ -49,6 +49,8 @@ def test_a_name_finds_its_photograph(name, meant):
         (["1.jpg"], KNOWN, "may be cats/1.jpg or dogs/1.jpg"),
         (["coco/42", "flickr/42"], ["42"], "both fit 42"),
         (["cats/1.jpg", "dogs/1.jpg"], ["1.jpg"], "both fit 1.jpg"),
+        (["007", "7"], ["7"], "both fit 7"),
+        (["07"], ["007", "7"], "may be 007 or 7"),
     ],
 )
 def test_ambiguity_is_refused(names, known, cause):

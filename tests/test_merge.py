@@ -12,11 +12,13 @@ from PIL import Image, ImageDraw, ImageOps
 from vqg.storage.parquet import read_rows
 from vqg.storage.workspace import Workspace
 from vqg.tasks.fetch.scenes import Scene, write_release
+from vqg.tasks.generate.written import read_written
 from vqg.tasks.merge.overlap import Copies, look_alike
 from vqg.tasks.merge.records import Record
 from vqg.tasks.merge.sources import DataSettings, open_source
 from vqg.tasks.merge.step import merge
 from vqg_models.errors import VqgError
+from vqg_models.question import Question
 from vqg_models.vision.perceptual import near_pairs, phash
 
 
@@ -112,7 +114,8 @@ def test_the_hold_out_is_stable_and_spares_what_vqg_lists(tmp_path):
 def test_vqa_v2_adds_only_its_new_questions(tmp_path):
     write_vqa(tmp_path / "data", [1], texts=("Why?", "Why?"))
     write_vqa(tmp_path / "data", [1], "v2_OpenEnded_mscoco_train2014_questions.json", ("Why?", "When?"))
-    assert merged(tmp_path / "data", tmp_path).listed[0].questions == ["Why?", "Why?", "When?"]
+    questions = merged(tmp_path / "data", tmp_path).listed[0].questions
+    assert questions == [Question(text, "literal") for text in ("Why?", "Why?", "When?")]
 
 
 def test_ok_vqa_is_not_taken_for_vqa(tmp_path):
@@ -204,3 +207,58 @@ def test_a_photograph_keeps_its_split_when_renamed_and_when_the_table_grows(tmp_
     assert after[120:] == before[:40]
     assert {"val", "test"} < set(before)
     assert 0.65 < before.count("train") / 80 < 0.95
+
+
+def numbered(numbers):
+    return {f"{place}.png": Scene.numbered(number).draw() for place, number in enumerate(numbers)}
+
+
+def splits_by_content(paths, tmp_path):
+    return {record.sha256: record.split for record in merged(paths, tmp_path).records}
+
+
+def test_several_tables_are_used_together_and_move_no_split(tmp_path):
+    first = own_table(tmp_path / "b", numbered(range(20)), {f"{place}.png": "train" for place in range(20)})
+    second = own_table(tmp_path / "a/deep", numbered(range(20, 50)))
+    alone = splits_by_content(first, tmp_path) | splits_by_content(second, tmp_path)
+    assert len(alone) == 50
+    assert splits_by_content([first, second], tmp_path) == splits_by_content([second, first], tmp_path) == alone
+
+    with second.open("a") as file:
+        file.write("\n../../b/0.png,Who?,")
+    records = {record.image_id: record for record in merged([first, second, first], tmp_path).records}
+    assert len(records) == 50
+    assert records["b/0.png"].questions == [Question("Who?"), Question("Why?")]
+    saved = DataSettings(path=[first, second]).model_dump(mode="json")
+    library = DataSettings(**saved).library(Workspace(tmp_path / "workspace"))
+    assert library.read(records["a/deep/0.png"].location) == (second.parent / "0.png").read_bytes()
+    assert DataSettings(path=[first]).model_dump(mode="json")["path"] == str(first)
+
+
+def test_a_picture_that_one_table_tests_on_is_not_trained_on_from_another(tmp_path):
+    first = own_table(tmp_path / "a", numbered(range(3)), {"0.png": "train", "1.png": "train", "2.png": "val"})
+    second = own_table(tmp_path / "b", numbered([0, 1]), {"0.png": "test"})
+    splits = {record.image_id: record.split for record in merged([first, second], tmp_path).records}
+    assert splits == {"a/1.png": "train", "a/2.png": "val", "b/0.png": "test", "b/1.png": "train"}
+
+
+def test_the_public_datasets_are_not_mixed_with_a_table(tmp_path):
+    write_vqa(tmp_path / "data", [1])
+    with pytest.raises(VqgError, match="must be the only --data"):
+        merged([tmp_path / "data", own_table(tmp_path, numbered([1]))], tmp_path)
+
+
+def test_each_style_is_stored_and_scored_as_its_own_dataset(tmp_path):
+    table = own_table(tmp_path, numbered(range(14)))
+    rows = [f"{place}.png,Why?,natural,A cat\n{place}.png,Is it red?,literal,\n" for place in range(14)]
+    table.write_text("image,question,style,caption\n" + "".join(rows))
+    execution = run_here(Workspace(tmp_path / "w"), table, "models=[]", f"systems.same={table}", until="generate")
+    expected = {"own": Question("Why?"), "own-literal": Question("Is it red?", "literal")}
+    stored = read_rows(made(execution, "merge") / "questions.parquet")
+    assert {(row["dataset"], row["question_id"], row["question"], row["style"], row["answer"]) for row in stored} == {
+        (dataset, question.id, question.text, question.style, None) for dataset, question in expected.items()
+    }
+    assert len({(row["image_id"], row["split"]) for row in stored}) == 14
+    assert len(read_rows(made(execution, "merge") / "captions.parquet")) == 14
+    written = read_written(made(execution, "generate same file"))
+    assert {(one.dataset, *one.questions) for one in written} == set(expected.items())

@@ -1,17 +1,20 @@
 """Files as people save them give the clean file's result, or a message that names the cause."""
 
+import csv
 import json
+import tracemalloc
 
 import pytest
-from driving import cli_json
+from driving import cli_here
 
 import vqg
 from vqg.flows.config import load_config
 from vqg.storage.parquet import write_rows
-from vqg.tasks.readers.own import read_own
-from vqg.tasks.score.files import read_questions
+from vqg.tasks.merge.sources import DataSettings
+from vqg.tasks.readers.questions import read_questions
 from vqg.tasks.tables.formats import as_text
 from vqg_models.errors import VqgError
+from vqg_models.vision.folders import pictures_in
 
 CLEAN = 'image_id,question\n1,"Is the café open, or not?"\n2,What’s that?\n2,Why?\n'
 EXPECTED = {"1": ["Is the café open, or not?"], "2": ["What’s that?", "Why?"]}
@@ -19,10 +22,10 @@ ROWS = [{"image_id": int(image), "question": text} for image, texts in EXPECTED.
 SAVED = {
     "bom.csv": CLEAN.encode("utf-8-sig"),
     "utf16.txt": CLEAN.replace("id,", "id\t").replace("1,", "1\t").replace("2,", "2\t").encode("utf-16"),
-    "windows.csv": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "windows.csv": CLEAN.replace("\n", "\r\n").encode(),
     "mac.csv": CLEAN.replace("\n", "\r").encode(),
     "semicolons.csv": (
-        "sep=;\nImage ID;Question;\n1;Is the café open, or not?;\n;;\n2.0;What’s that?;\n002;Why?;\n"
+        "sep=;\nImage ID;Question;\n1;Is the café open, or not?;\n;;\n2;What’s that?;\n2;Why?;\n"
     ).encode(),
     "title.CSV": ("My questions,\n\n" + CLEAN.replace("image_id,question", " IMAGE_ID , Question") + "\n,\n").encode(),
     "joined.csv": CLEAN.replace("2,Why", "image_id,question\n2,Why").encode(),
@@ -35,15 +38,72 @@ SAVED = {
 }
 
 
+def texts_in(path):
+    return {image: [question.text for question in found] for image, found in read_questions(path).items()}
+
+
 @pytest.mark.parametrize("name", SAVED)
 def test_saved_forms(tmp_path, name):
     (tmp_path / name).write_bytes(SAVED[name])
-    assert read_questions(tmp_path / name) == EXPECTED
+    assert texts_in(tmp_path / name) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"), [("cp1251", "Что это за собака?"), ("cp1252", "What’s in the café?"), ("gbk", "这是什么？")]
+)
+def test_another_encoding_is_refused_until_it_is_named(tmp_path, encoding, text):
+    (tmp_path / "a.jpg").touch()
+    path = tmp_path / "t.csv"
+    path.write_bytes(f"image,question\na.jpg,{text}\n".encode(encoding))
+    with pytest.raises(VqgError, match=r"line 2, is not utf-8 text.*data\.encoding"):
+        DataSettings(path=path).own_table()
+    assert DataSettings(path=path, encoding=encoding).own_table().records[0].questions[0].text == text
+    assert vqg.score(path, path, [path], meteor=False, encoding=encoding)["rouge_l"] == pytest.approx(100)
+    with pytest.raises(VqgError, match="not the name of an encoding"):
+        vqg.score(path, path, meteor=False, encoding="windows")
+
+
+def test_a_file_in_two_encodings_is_refused_at_the_line_where_they_meet(tmp_path):
+    (tmp_path / "t.csv").write_bytes("image,question\na,Où est le café?\n".encode() + b"b,What\x92s that?\n")
+    with pytest.raises(VqgError, match=r"line 3, .*Save it as UTF-8"):
+        texts_in(tmp_path / "t.csv")
+
+
+def test_a_long_cell_in_an_unused_column_is_read_and_the_hosts_limit_stays(tmp_path):
+    limit = csv.field_size_limit()
+    (tmp_path / "t.csv").write_text(f'image,question,mask\na,Why?,"{"0," * limit}"\n')
+    assert (texts_in(tmp_path / "t.csv"), csv.field_size_limit()) == ({"a": ["Why?"]}, limit)
+
+
+def test_unused_columns_take_little_memory(tmp_path):
+    path, numbers = tmp_path / "t.csv", ",".join(map(str, range(100, 150)))
+    path.write_text(f"image,question,{numbers}\n" + "".join(f"{row},Why?,{numbers}\n" for row in range(3000)))
+    tracemalloc.start()
+    try:
+        assert len(texts_in(path)) == 3000
+        assert tracemalloc.get_traced_memory()[1] < 8 * path.stat().st_size
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_table_with_too_many_rows_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("vqg.tasks.readers.tables.MAX_ROWS", 2)
+    write_rows(tmp_path / "q.parquet", {"image_id": int, "question": str}, ROWS)
+    with pytest.raises(VqgError, match="limit of 2 rows"):
+        texts_in(tmp_path / "q.parquet")
+
+
+def test_thumbnails_and_recycle_bins_are_not_the_users_pictures(tmp_path):
+    for name in ("a.png", "@eaDir/a.png/THUMB.png", "#recycle/b.png", "$RECYCLE.BIN/c.png", "#recycled art/d.png"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    assert [path.name for path in pictures_in([tmp_path])] == ["a.png", "d.png"]
+    assert [path.name for path in pictures_in([tmp_path / "#recycle"])] == ["b.png"]
 
 
 def test_parquet(tmp_path):
     write_rows(tmp_path / "q.parquet", {"image_id": int, "question": str}, ROWS)
-    assert read_questions(tmp_path / "q.parquet") == EXPECTED
+    assert texts_in(tmp_path / "q.parquet") == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -66,7 +126,7 @@ def test_parquet(tmp_path):
 def test_bad_files_name_the_cause(tmp_path, name, content, cause):
     (tmp_path / name).write_text(content)
     with pytest.raises(VqgError, match=cause):
-        read_questions(tmp_path / name)
+        texts_in(tmp_path / name)
 
 
 def test_a_tables_problems_are_reported_together_by_row(tmp_path):
@@ -81,7 +141,7 @@ def test_a_tables_problems_are_reported_together_by_row(tmp_path):
         "ftp://x/y,Eh?,",
     ]
     (tmp_path / "t.csv").write_text("\n".join(rows), encoding="utf-8")
-    table = read_own(tmp_path / "t.csv")
+    table = DataSettings(path=tmp_path / "t.csv").own_table()
     assert [(record.image_id, record.split) for record in table.records] == [("sub/é.jpg", "val")]
     with pytest.raises(
         VqgError, match=r"(?s)row 3: there is no file gone.*row 4: the question is empty.*row 5: split.*row 6: ftp"
@@ -89,13 +149,16 @@ def test_a_tables_problems_are_reported_together_by_row(tmp_path):
         table.refuse([])
 
 
-def test_score_command(tmp_path):
+def test_score_command(tmp_path, monkeypatch):
     (tmp_path / "theirs.csv").write_text(
         "image_id,questions\n1,Is the dog very big?---Why?\n2,Who is that man?\n3,Eh?\n"
     )
     ours = [(1, "Is the dog very big?"), (1, "zebra"), (2, "who is that man"), (2, "zebra")]
     (tmp_path / "ours.json").write_text(json.dumps([{"image_id": image, "caption": text} for image, text in ours]))
-    scores = cli_json("score", "ours.json", "theirs.csv", "--training", "theirs.csv", "--no-meteor", cwd=tmp_path)
+    monkeypatch.chdir(tmp_path)
+    scores = json.loads(
+        cli_here("score", "ours.json", "theirs.csv", "--training", "theirs.csv", "--no-meteor", "--json")
+    )
     assert (scores["n_images"], scores["n_listed"], scores["strength"], scores["inventiveness"]) == (2, 3, 2, 50)
     assert (scores["rouge_l"], scores["oracle_bleu4"]) == pytest.approx((50, 100))
     assert "meteor" not in scores

@@ -53,6 +53,7 @@ def score(
     image_column: str | Sequence[str] | None = None,
     candidate_column: str | Sequence[str] | None = None,
     reference_column: str | Sequence[str] | None = None,
+    encoding: str | None = None,
 ) -> dict[str, Any]:
     """What `vqg score --json` prints. `training` names the files of questions that count as seen."""
     from vqg.tasks.score.files import score_files
@@ -65,4 +66,5 @@ def score(
         image_column=image_column,
         candidate_column=candidate_column,
         reference_column=reference_column,
+        encoding=encoding,
     )

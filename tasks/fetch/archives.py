@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
-from tenacity import RetryCallState, Retrying, retry_if_exception
+from tenacity import RetryCallState, Retrying
 
 from vqg.storage.digests import digest_file
 from vqg.storage.workspace import Workspace
 from vqg.tasks.fetch import http
-from vqg.tasks.fetch.http import NETWORK_ERRORS, Failure, backoff, check_status, without_password
+from vqg.tasks.fetch.http import NETWORK_ERRORS, Failure, check_status, without_password
 from vqg.tasks.progress import progress
-from vqg.tasks.readers.tables import MAX_TABLE_BYTES
+from vqg.tasks.readers.columns import MAX_TABLE_BYTES
 from vqg_models.errors import VqgError
 
 log = logging.getLogger(__name__)
@@ -78,14 +78,15 @@ class Archives:
 
     def _download(self, client: httpx.Client, archive: Archive) -> None:
         partial = self._partial(archive)
-        retrying = Retrying(
-            retry=retry_if_exception(lambda error: isinstance(error, Failure) and error.may_pass_within(MAX_WAIT)),
-            stop=_StopWhenStuck(partial, self.attempts),
-            wait=backoff,
-            reraise=True,
-        )
+        reached = [_bytes_in(partial)]
+
+        def is_stuck(_: RetryCallState) -> bool:
+            """Only tries in a row that got no further count."""
+            reached.append(_bytes_in(partial))
+            return len(reached) - reached.index(max(reached)) > self.attempts
+
         try:
-            retrying(_resume, client, archive, partial)
+            Retrying(stop=is_stuck, **http.retrying(MAX_WAIT))(_resume, client, archive, partial)
         except Failure as failure:
             message = f"Cannot download {without_password(archive.url)}: {failure.detail}. "
             if failure.outcome == "passing":
@@ -106,21 +107,6 @@ class Archives:
             f"If the archive has moved, download it yourself and save it as {self.path(archive)}, "
             f"or name a mirror in {archive.setting}. {archive.way_round}"
         ).strip()
-
-
-class _StopWhenStuck:
-    """Only tries in a row that got no further count."""
-
-    def __init__(self, partial: Path, attempts: int) -> None:
-        self.partial, self.attempts = partial, attempts
-        self.furthest = _bytes_in(partial)
-        self.stuck = 0
-
-    def __call__(self, state: RetryCallState) -> bool:
-        reached = _bytes_in(self.partial)
-        self.stuck = 0 if reached > self.furthest else self.stuck + 1
-        self.furthest = max(self.furthest, reached)
-        return self.stuck >= self.attempts
 
 
 def _bytes_in(path: Path) -> int:
@@ -178,7 +164,7 @@ def unpack(archive: Path, wanted: Callable[[str], bool], folder: Path) -> None:
                     f"{archive} holds none of the expected files. Check the mirror, and delete it to try again."
                 )
             if sum(entry.file_size for entry in entries.values()) > MAX_TABLE_BYTES:
-                raise VqgError(f"{archive} would unpack past the limit of {MAX_TABLE_BYTES >> 30} GB.")
+                raise VqgError(f"{archive} would unpack past the limit of {MAX_TABLE_BYTES >> 20} MB.")
             for name, entry in entries.items():
                 with opened.open(entry) as source, (folder / name).open("wb") as target:
                     shutil.copyfileobj(source, target)

@@ -9,7 +9,7 @@ from vqg.storage.parquet import Row
 from vqg.tasks.fetch.archives import Archive, Archives, unpack
 from vqg.tasks.fetch.links import Link
 from vqg.tasks.fetch.photographs import PhotographFetcher
-from vqg.tasks.fetch.step import FetchSettings
+from vqg.tasks.fetch.settings import FetchSettings
 from vqg.tasks.merge.records import Record, first_by_hash
 from vqg.tasks.merge.sources import DataSettings
 from vqg.tasks.readers.release import is_listing, read_release, scan

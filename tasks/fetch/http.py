@@ -8,7 +8,7 @@ from importlib.metadata import version
 from typing import Any, TypeVar
 
 import httpx
-from tenacity import RetryCallState, wait_exponential
+from tenacity import RetryCallState, retry_if_exception, wait_exponential
 
 from vqg_models.errors import VqgError
 
@@ -27,11 +27,17 @@ class Failure(Exception):
         super().__init__(detail)
         self.outcome, self.detail, self.retry_after = outcome, detail, retry_after
 
-    def may_pass_within(self, seconds: float) -> bool:
-        return self.outcome == "passing" and self.retry_after <= seconds
+
+def retrying(at_most: float) -> dict[str, Any]:
+    """Tenacity's options, for failures that may pass within this many seconds."""
+
+    def may_pass(error: BaseException) -> bool:
+        return isinstance(error, Failure) and error.outcome == "passing" and error.retry_after <= at_most
+
+    return {"retry": retry_if_exception(may_pass), "wait": _backoff, "reraise": True}
 
 
-def backoff(state: RetryCallState) -> float:
+def _backoff(state: RetryCallState) -> float:
     """Twice as long after each try, and no less than the host asked for."""
     failure = state.outcome.exception() if state.outcome else None
     asked = failure.retry_after if isinstance(failure, Failure) else 0.0

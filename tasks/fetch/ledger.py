@@ -8,7 +8,7 @@ from typing import Any
 from vqg.storage.parquet import Row, write_rows
 from vqg.tasks.fetch.http import THROTTLED
 from vqg.tasks.fetch.links import site_of
-from vqg.tasks.fetch.step import FetchSettings
+from vqg.tasks.fetch.settings import FetchSettings
 
 log = logging.getLogger(__name__)
 

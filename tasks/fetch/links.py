@@ -6,7 +6,6 @@ from dataclasses import dataclass
 FLICKR = "Flickr"
 
 _FLICKR_HOST = re.compile(r"(?:.+\.)?(?:staticflickr|static\.flickr)\.com(?::\d+)?")
-_FLICKR_ORIGINAL = re.compile(r"(?<=[0-9a-f])_o\.\w+(?:\?.*)?$")
 
 
 @dataclass(frozen=True)
@@ -20,13 +19,6 @@ class Link:
     @property
     def site(self) -> str:
         return self.paced_as or site_of(self.url)
-
-    @property
-    def first_choice(self) -> str:
-        """Flickr soon refuses requests for originals, so it is asked for 640 pixels, which is COCO's size too."""
-        if site_of(self.url) == FLICKR:
-            return _FLICKR_ORIGINAL.sub("_z.jpg", self.url)
-        return self.url
 
 
 def site_of(url: str) -> str:

@@ -16,7 +16,7 @@ from vqg.storage.workspace import Workspace
 from vqg.tasks.fetch import http
 from vqg.tasks.fetch.http import THROTTLED, Failure, without_password
 from vqg.tasks.fetch.links import FLICKR, Link
-from vqg.tasks.fetch.step import FetchSettings
+from vqg.tasks.fetch.settings import FetchSettings
 from vqg.tasks.fetch.web import Web
 from vqg.tasks.merge.library import Library
 from vqg.tasks.progress import progress
@@ -33,10 +33,10 @@ Outcomes = dict[str, Row]  # By URL.
 
 
 class Queue:
-    """One site's links, each with the address to ask for."""
+    """One site's links."""
 
     def __init__(self) -> None:
-        self.waiting: deque[tuple[Link, str]] = deque()
+        self.waiting: deque[Link] = deque()
         self.failures: list[str] = []  # The passing ones since the last clear answer.
 
     def note(self, outcome: Row) -> None:
@@ -110,7 +110,7 @@ class PhotographFetcher:
     def _ask(self, links: Sequence[Link]) -> Outcomes:
         queues: dict[str, Queue] = {}
         for link in links:
-            queues.setdefault(link.site, Queue()).waiting.append((link, link.first_choice))
+            queues.setdefault(link.site, Queue()).waiting.append(link)
         outcomes: Outcomes = {}
 
         async def everything(advance: Callable[[int], None]) -> None:
@@ -127,22 +127,18 @@ class PhotographFetcher:
 
     async def _drain(self, web: Web, queue: Queue, outcomes: Outcomes, advance: Callable[[int], None]) -> None:
         while queue.waiting:
-            link, url = queue.waiting.popleft()
+            link = queue.waiting.popleft()
             if queue.is_given_up:
                 outcome = {"outcome": "passing", "detail": queue.failures[-1], "was_asked": False}
             else:
-                outcome = await self._outcome(web, link, url)
+                outcome = await self._outcome(web, link)
                 queue.note(outcome)
-            if url != link.url and outcome["outcome"] in ("dead", "refused"):
-                # An original may have a secret of its own. It goes last, where its limit costs the others nothing.
-                queue.waiting.append((link, link.url))
-            else:
-                outcomes[link.url] = outcome
-                advance(1)
+            outcomes[link.url] = outcome
+            advance(1)
 
-    async def _outcome(self, web: Web, link: Link, url: str) -> Row:
+    async def _outcome(self, web: Web, link: Link) -> Row:
         try:
-            content = await web.picture(link, url)
+            content = await web.picture(link)
         except Failure as failure:
             return {"outcome": failure.outcome, "detail": failure.detail}
         return await asyncio.to_thread(self._keep, link, content)
@@ -180,7 +176,8 @@ def _ledger_rows(links: Sequence[Link], outcomes: Outcomes) -> list[Row]:
     rows = []
     for link in links:
         outcome = outcomes[link.url]
-        if copies[outcome.get("sha256")] >= PLACEHOLDER_COPIES:
+        is_users_own = link.origin == link.url  # A shop may well show one picture for five products.
+        if copies[outcome.get("sha256")] >= PLACEHOLDER_COPIES and not is_users_own:
             outcome = {"outcome": "refused", "detail": "a placeholder: the same picture came from many addresses"}
         rows.append({"image_id": link.image_id, "url": without_password(link.url)} | outcome)
     return rows

@@ -1,62 +1,22 @@
 """The fetch stage: downloads, or the demo's drawings."""
 
 import time
-from typing import Annotated, Any
-
-from pydantic import Field
+from typing import Any
 
 from vqg.storage.digests import digest_value
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
+from vqg.tasks.fetch.settings import FetchSettings
 from vqg.tasks.merge.records import first_by_hash
 from vqg.tasks.merge.sources import DataSettings
 from vqg.tasks.readers.columnar import Embedded
-from vqg.tasks.step import Found, Job, Settings, Step
+from vqg.tasks.step import Found, Job, Step
 
 LEDGER = "ledger.parquet"
-_MICROSOFT = "https://download.microsoft.com/download/5/F/3/5F3BC941-E2AD-457F-9372-2EE78515672C"
-_URL = r"^https?://"
-
-
-class FetchSettings(Settings):
-    vqg_mirror: str = Field(_MICROSOFT, pattern=_URL)
-    """The address under which VQG's archive lies."""
-    vqa_mirror: str = Field("https://s3.amazonaws.com/cvmlp/vqa/mscoco/vqa", pattern=_URL)
-    """The address under which VQA's question archives lie."""
-    coco_mirror: str = Field("https://s3.amazonaws.com/images.cocodataset.org", pattern=_URL)
-    """The address under which COCO's `zips/`, `annotations/`, `train2014/` and `val2014/` lie."""
-    web_mirror: str | None = Field(None, pattern=_URL)
-    """Fetch Flickr's and Bing's photographs from `flickr/ID.jpg` and `bing/ID.jpg` under this address."""
-    vqg: bool = True
-    """Whether to download VQG. Without it, a run has VQA alone."""
-    vqa_versions: list[Annotated[int, Field(ge=1, le=2)]] = Field([1])
-    """Which of VQA v1 and v2 to download. The papers use v1."""
-    checksums: dict[str, str] = Field({})
-    """MD5 or SHA-256 by archive name, in place of the published one, for a mirror whose archives differ."""
-    per_host: int = Field(4, ge=1, le=64)
-    """Requests at a time to one host."""
-    flickr_per_second: float = Field(2, ge=0.1, le=100)
-    """Requests a second to Flickr, whose hosts count as one."""
-    contact: str | None = Field(None, pattern=r"^[!-~]([ -~]{0,200}[!-~])?$")
-    """Your e-mail or web address, sent to the photographs' hosts in the User-Agent. Wikimedia asks for one."""
-    connections: int = Field(32, ge=1, le=256)
-    """Requests at a time in all."""
-    attempts: int = Field(3, ge=1, le=10)
-    """Tries for each file in one run, while its failure looks passing."""
-    retry_hours: float = Field(12, ge=0)
-    """Hours after which a run asks again for photographs whose failure may pass. With 0, every run does."""
-    deadline: float = Field(60, gt=0)
-    """Seconds for one photograph, all tries together."""
-    max_megabytes: float = Field(50, gt=0, le=256)
-    """The largest photograph to accept."""
-    max_failed_share: float = Field(0.2, ge=0, le=1)
-    """A larger share of passing failures, among COCO's links or your own, is an outage and stops the run."""
-    private_addresses: bool = False
-    """Whether VQG's links, or a redirect from a public host, may lead to a private or loopback address."""
 
 
 def fetch_step(settings: FetchSettings, data: DataSettings) -> Step | None:
-    if data.path is None:
+    if not data.paths:
         return DrawScenes(data.scenes) if data.scenes else FetchDatasets(settings, data)
     table = data.own_table()
     if table is None:
@@ -64,7 +24,7 @@ def fetch_step(settings: FetchSettings, data: DataSettings) -> Step | None:
     urls = {record.url for record in table.records if record.url}
     if not (urls or table.embedded) or table.problems:  # Merge reports those, before anything is downloaded.
         return None
-    chosen = first_by_hash(urls | table.files.keys() | table.embedded.keys(), data.max_images)
+    chosen = first_by_hash(urls | table.files | table.embedded.keys(), data.max_images)
     embedded = {image_id: picture for image_id, picture in table.embedded.items() if image_id in chosen}
     return FetchOwn(settings, data, sorted(urls & chosen), embedded)
 
@@ -136,6 +96,8 @@ class FetchDatasets(Fetch):
 
 class FetchOwn(Fetch):
     """The photographs that a user's table links to, or holds in its cells."""
+
+    version = 3
 
     def __init__(
         self, settings: FetchSettings, data: DataSettings, urls: list[str], embedded: dict[str, Embedded]

@@ -7,11 +7,11 @@ import time
 from collections import defaultdict
 
 import httpx
-from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, stop_before_delay
+from tenacity import AsyncRetrying, stop_after_attempt, stop_before_delay
 
-from vqg.tasks.fetch.http import THROTTLED, Failure, backoff, check_status
+from vqg.tasks.fetch.http import THROTTLED, Failure, check_status, retrying
 from vqg.tasks.fetch.links import FLICKR, Link, site_of
-from vqg.tasks.fetch.step import FetchSettings
+from vqg.tasks.fetch.settings import FetchSettings
 from vqg_models.vision.pictures import PictureError, decode_and_shrink
 
 MAX_REDIRECTS = 8
@@ -44,28 +44,23 @@ class Web:
         self.sites: dict[str, Site] = defaultdict(lambda: Site(settings.per_host))
         self.private: dict[str, bool] = {}
 
-    async def picture(self, link: Link, url: str) -> bytes:
-        """The bytes of a real picture at one of a link's addresses, or a Failure."""
+    async def picture(self, link: Link) -> bytes:
+        """The bytes of a real picture, or a Failure."""
         deadline = self.settings.deadline
-        retrying = AsyncRetrying(
-            retry=retry_if_exception(lambda error: isinstance(error, Failure) and error.may_pass_within(deadline)),
-            stop=stop_after_attempt(self.settings.attempts) | stop_before_delay(deadline),
-            wait=backoff,
-            reraise=True,
-        )
+        stop = stop_after_attempt(self.settings.attempts) | stop_before_delay(deadline)
         await self.sites[link.site].wait(deadline)  # Before it holds a connection, and before its deadline runs.
         async with self.connections:
             try:
                 async with asyncio.timeout(deadline):
-                    content: bytes = await retrying(self._try, link, url)
+                    content: bytes = await AsyncRetrying(stop=stop, **retrying(deadline))(self._try, link)
             except TimeoutError:
                 raise Failure("passing", f"no whole answer within {deadline:g} s") from None
             await asyncio.to_thread(_check_picture, content)
             return content
 
-    async def _try(self, link: Link, url: str) -> bytes:
+    async def _try(self, link: Link) -> bytes:
         try:
-            return await self._follow(link, httpx.URL(url))
+            return await self._follow(link)
         except Failure:
             raise
         except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.LocalProtocolError, UnicodeError):
@@ -73,8 +68,8 @@ class Web:
         except Exception as error:  # httpx lets some faults of TLS, sockets and proxies through as they are.
             raise Failure("passing", type(error).__name__) from None
 
-    async def _follow(self, link: Link, url: httpx.URL) -> bytes:
-        name = link.site
+    async def _follow(self, link: Link) -> bytes:
+        name, url = link.site, httpx.URL(link.url)
         for _ in range(MAX_REDIRECTS):
             await self._check_address(url, httpx.URL(link.origin))
             site = self.sites[name]

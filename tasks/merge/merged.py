@@ -3,18 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from vqg.tasks.merge.records import Record
+from vqg.tasks.merge.records import Record, Removal
+from vqg_models.question import texts_of
 from vqg_models.streams import chunks
 from vqg_models.text import MAX_CHARACTERS, tokenize
 
-if TYPE_CHECKING:
-    from vqg.tasks.merge.overlap import Removal
-
 _KEY = {"dataset": str, "split": str, "image_id": str}
 IMAGES = _KEY | {"sha256": str, "phash": str, "location": str, "captioned": bool}
-QUESTIONS = _KEY | {"question": str, "tokens": str}
+QUESTIONS = _KEY | {"question_id": str, "question": str, "tokens": str, "style": str, "answer": str}
 CAPTIONS = {"split": str, "image_id": str, "caption": str, "tokens": str}
 SPLIT_SIZES = {"dataset": str, "split": str, "listed": int, "images": int, "captioned": int, "questions": int}
 AUDIT = _KEY | {"check": str, "detail": str, "questions": int, "location": str}
@@ -33,12 +31,11 @@ class Merged:
         self.unpictured: list[Record] = []
         self.remove("listed", [])
 
-    def remove(self, check: str, removals: Iterable["Removal"]) -> None:
+    def remove(self, check: str, removals: Iterable[Removal]) -> None:
         gone = set()
-        for removal in removals:
-            record, kept = removal.record, removal.kept
+        for record, detail, kept in removals:
             gone.add(record)
-            row = _key(record) | {"check": check, "detail": removal.detail, "location": record.location}
+            row = _key(record) | {"check": check, "detail": detail, "location": record.location}
             row["questions"] = len(record.questions)
             if kept:
                 row |= {f"kept_{name}": value for name, value in (_key(kept) | {"location": kept.location}).items()}
@@ -56,11 +53,11 @@ class Merged:
 
     def drop_unusable_texts(self) -> None:
         for record in self.records:
-            for text in record.questions:
+            for text in texts_of(record.questions):
                 if not _is_usable(text):
                     detail = f"no word, or over {MAX_CHARACTERS:,} characters: {text[:80]}"
                     self.audit.append(_key(record) | {"check": "bad_question", "detail": detail, "questions": 1})
-            record.questions = list(filter(_is_usable, record.questions))
+            record.questions = [question for question in record.questions if _is_usable(question.text)]
             record.captions = list(filter(_is_usable, record.captions))
 
     def write(self, folder: Path) -> list[dict[str, Any]]:
@@ -74,11 +71,10 @@ class Merged:
             for one in records
         )
         write_rows(folder / "images.parquet", IMAGES, images)
-        captioned = {(record.split, record.image_id): record for record in records}.values()
         for name, columns, rows in (
-            ("questions", QUESTIONS, _texts(records, "question")),
-            ("captions", CAPTIONS, _texts(captioned, "caption")),
-            ("unpictured", QUESTIONS, _texts(self.unpictured, "question")),
+            ("questions", QUESTIONS, _question_rows(records)),
+            ("captions", CAPTIONS, _caption_rows(records)),
+            ("unpictured", QUESTIONS, _question_rows(self.unpictured)),
         ):
             with RowWriter(folder / f"{name}.parquet", columns) as writer:
                 for chunk in chunks(rows, 100_000):
@@ -107,11 +103,18 @@ def _key(record: Record) -> dict[str, Any]:
     return {"dataset": record.dataset, "split": record.split, "image_id": record.image_id}
 
 
-def _texts(records: Iterable[Record], kind: str) -> Iterator[dict[str, Any]]:
+def _question_rows(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
     for record in records:
-        for text in getattr(record, f"{kind}s"):
-            if _is_usable(text):
-                yield _key(record) | {kind: text, "tokens": " ".join(tokenize(text))}
+        for question in record.questions:
+            if _is_usable(question.text):
+                row = {"question_id": question.id, "question": question.text, "tokens": " ".join(question.tokens)}
+                yield _key(record) | row | {"style": question.style, "answer": question.answer}
+
+
+def _caption_rows(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
+    for record in {(one.split, one.image_id): one for one in records}.values():
+        for text in record.captions:
+            yield _key(record) | {"caption": text, "tokens": " ".join(tokenize(text))}
 
 
 def _is_usable(text: str) -> bool:

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from vqg.tasks.merge.library import Library
-from vqg.tasks.merge.records import SPLITS, Record
+from vqg.tasks.merge.records import SPLITS, Record, Removal
 from vqg_models.streams import cores, threaded
 from vqg_models.vision.copies import Thumbnails, thumbnail
 from vqg_models.vision.perceptual import near_batches
@@ -20,14 +19,6 @@ class Copies(NamedTuple):
     one: str
     other: str
     bits_apart: int
-
-
-@dataclass(frozen=True)
-class Removal:
-    record: Record
-    check: str
-    detail: str = ""
-    kept: Record | None = None
 
 
 def _rank(record: Record) -> int:
@@ -57,7 +48,7 @@ def same_key(records: list[Record], check: str) -> Iterator[Removal]:
     for record in records:
         value = key(record)
         if value and _rank(keepers[value]) > _rank(record):
-            yield Removal(record, check, kept=keepers[value])
+            yield Removal(record, kept=keepers[value])
 
 
 def find_copies(records: list[Record], distance: int, library: Library) -> list[Copies]:
@@ -95,4 +86,4 @@ def look_alike(records: list[Record], copies: Iterable[Copies]) -> Iterator[Remo
     for record in records:
         kept, apart = best[record.sha256]
         if _rank(kept) > _rank(record):
-            yield Removal(record, "phash", f"{apart} of 64 bits differ", kept)
+            yield Removal(record, f"{apart} of 64 bits differ", kept)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field, field_validator
 
@@ -10,16 +11,19 @@ from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace, remote_scheme
 from vqg.tasks.merge.library import Library
 from vqg.tasks.merge.records import Record, first_by_hash
-from vqg.tasks.readers.hub import tables_in
-from vqg.tasks.readers.own import OwnTable, read_own
+from vqg.tasks.readers.own import ROLES, OwnTable, common_folder, read_own
 from vqg.tasks.readers.release import SYNTHETIC_MARK, read_release, scan
 from vqg.tasks.step import Settings
 from vqg_models.errors import VqgError
 
 
 class DataSettings(Settings):
-    path: Path | None = None
-    """Your own table, a Hugging Face folder, or a folder of VQA, VQG and COCO files. `--data` sets it."""
+    path: Path | tuple[Path, ...] | None = None
+    """Your own table, a Hugging Face folder, a list of those, or a folder of VQA, VQG and COCO. `--data` sets it."""
+    encoding: str | None = None
+    """The encoding of the run's text tables, such as `cp1252`, if they are not UTF-8 or UTF-16."""
+    style: Literal["natural", "literal"] = "natural"
+    """The style of your questions where no column gives one. A `literal` one is answered by the picture."""
     image_column: str | None = None
     """The header of your table's column of pictures. By default, one of the usual names."""
     question_column: list[str] | None = None
@@ -28,6 +32,8 @@ class DataSettings(Settings):
     """The same for its captions. `none` ignores them."""
     split_column: str | None = None
     """The header of its column of splits. `none` ignores it."""
+    style_column: str | None = None
+    """The same for its styles."""
     scenes: int | None = Field(None, ge=60, le=200_000)
     """Draw this many synthetic scenes in place of downloading."""
     max_images: int | None = Field(None, ge=1)
@@ -41,25 +47,32 @@ class DataSettings(Settings):
 
     @field_validator("path")
     @classmethod
-    def _is_local(cls, path: Path | None) -> Path | None:
-        if path and (scheme := remote_scheme(path)):
-            raise VqgError(
-                f"--data must be on this machine, and {scheme}:// addresses are not read. Copy or mount the data "
-                "here, and give that path. A local table may still list its pictures by http(s) address."
-            )
-        return path
+    def _is_local(cls, given: Path | tuple[Path, ...] | None) -> Path | tuple[Path, ...] | None:
+        for path in _listed(given):
+            if scheme := remote_scheme(path):
+                raise VqgError(
+                    f"--data must be on this machine, and {scheme}:// addresses are not read. Copy or mount the data "
+                    "here, and give that path. A local table may still list its pictures by http(s) address."
+                )
+        return given[0] if isinstance(given, tuple) and len(given) == 1 else given or None
+
+    @property
+    def paths(self) -> list[Path]:
+        return _listed(self.path)
 
     def own_table(self) -> OwnTable | None:
         """The user's own data, unless the run is on the public datasets."""
-        if self.path is None or not self.path.exists() or (self.path.is_dir() and not tables_in(self.path)):
+        if not self.paths or not all(path.exists() for path in self.paths):
             return None
-        columns = {role: getattr(self, f"{role}_column") for role in ("image", "question", "caption", "split")}
-        return read_own(self.path, columns)
+        columns = {role.name: getattr(self, f"{role.name}_column") for role in ROLES}
+        return read_own(self.paths, columns, self.style, self.encoding)
 
     def library(self, workspace: Workspace) -> Library:
-        if self.path and not self.path.is_dir():
-            return Library(workspace, self.path.parent)
-        return Library(workspace, self.path)
+        return Library(workspace, common_folder(self.paths) if self.paths else None)
+
+
+def _listed(given: Path | tuple[Path, ...] | None) -> list[Path]:
+    return [given] if isinstance(given, Path) else list(given or ())
 
 
 @dataclass
@@ -67,7 +80,7 @@ class Source:
     """The data as it lies on disk now."""
 
     settings: DataSettings
-    listings: list[Path]
+    listings: dict[str, Path]  # The files of questions and captions, by name.
     locations: dict[str, str]  # By image id.
     failures: dict[str, str]  # Why a download is not among them.
     table: OwnTable | None = None
@@ -78,13 +91,7 @@ class Source:
     def records(self) -> list[Record]:
         if self.table:
             return self.table.records
-        return read_release(self.listings, self.settings.vqa_val_share, self.settings.vqa_test_share)
-
-    def name_of(self, listing: Path) -> str:
-        """A Hugging Face folder has a table of one name in each split's folder."""
-        if self.table and self.table.path.is_dir():
-            return listing.relative_to(self.table.path).as_posix()
-        return listing.name
+        return read_release([*self.listings.values()], self.settings.vqa_val_share, self.settings.vqa_test_share)
 
     def is_missing(self, image_id: str) -> bool:
         """A download that the cap left unasked for is not missing."""
@@ -101,13 +108,14 @@ class Source:
 
 
 def open_source(settings: DataSettings, workspace: Workspace, fetched: Artifact | None) -> Source:
-    if settings.path and not settings.path.exists():
-        raise VqgError(f"--data {settings.path} does not exist.")
+    for path in settings.paths:
+        if not path.exists():
+            raise VqgError(f"--data {path} does not exist.")
     if table := settings.own_table():
-        locations = {image_id: f"data:{file}" for image_id, file in table.files.items()}
+        locations = {file: f"data:{file}" for file in table.files}
         source = Source(settings, table.tables, locations, {}, table)
-    elif settings.path:
-        source = _release(settings, settings.path, "data:")
+    elif settings.paths:
+        source = _release(settings, settings.paths[0], "data:")
     else:
         assert fetched is not None
         root = fetched / "release"
@@ -125,6 +133,7 @@ def open_source(settings: DataSettings, workspace: Workspace, fetched: Artifact 
 
 
 def _release(settings: DataSettings, root: Path, base: str) -> Source:
-    listings, files = scan(root)
+    found, files = scan(root)
+    listings = {path.name: path for path in found}
     locations = {image_id: base + file for image_id, file in files.items()}
     return Source(settings, listings, locations, {}, synthetic=(root / SYNTHETIC_MARK).exists())

@@ -11,13 +11,18 @@ OWN_SHARE = 0.1  # For each of val and test.
 def assign_splits(records: list[Record], copies: Iterable[Copies]) -> None:
     """A split is drawn from the file's content, so no new name or new row moves it. Copies follow the first listed."""
     groups = _groups(records, copies)
+    has_validation = any(record.split == "val" for record in records)
     for group in groups:
-        given = [record.split for record in group if record.split]
-        split = max(given, key=SPLITS.index) if given else _drawn_split(group)
+        stated = [record.split for record in group if record.split]
+        split = max(stated, key=SPLITS.index) if stated else _drawn_split(group)
         for record in group:
             record.split = record.split or split
-    if all(record.split != "val" for record in records):
-        _hold_out_validation([group for group in groups if all(record.split == "train" for record in group)])
+    if has_validation:
+        return
+    training = [group for group in groups if all(record.split == "train" for record in group)]
+    # Each --data holds out what it would alone, so that another beside it moves nothing.
+    for given in {one.given for one in records} - {one.given for one in records if one.split == "val"}:
+        _hold_out_validation([group for group in training if any(record.given == given for record in group)])
 
 
 def _groups(records: list[Record], copies: Iterable[Copies]) -> list[list[Record]]:

@@ -8,7 +8,7 @@ from vqg.storage.digests import digest_value
 from vqg.storage.workspace import Workspace
 from vqg.tasks.merge.library import Library
 from vqg.tasks.merge.merged import Merged
-from vqg.tasks.merge.records import SPLITS, Record, first_by_hash
+from vqg.tasks.merge.records import SPLITS, Record, Removal, first_by_hash
 from vqg.tasks.merge.sources import DataSettings, Source, open_source
 from vqg.tasks.readers.cells import brief
 from vqg.tasks.step import Found, Job, Step
@@ -22,7 +22,7 @@ MIN_TRAINING_PHOTOGRAPHS = 10
 
 class Merge(Step):
     stage = "merge"
-    version = 2
+    version = 3
 
     def __init__(self, data: DataSettings, fetch: Step | None) -> None:
         super().__init__("merge", data.named("data", "path", "scenes") | {"reading": READING_VERSION}, fetch=fetch)
@@ -34,8 +34,8 @@ class Merge(Step):
         digests = self.data.library(workspace).digests(list(chosen.values()))
         if source.table and source.table.problems:
             _refuse_unreadable(source, self.data.library(workspace).examine(digests))
-        listings = zip(source.listings, workspace.digests.of(source.listings), strict=True)
-        return {source.name_of(path): str(digest) for path, digest in listings} | {
+        listings = zip(source.listings, workspace.digests.of(list(source.listings.values())), strict=True)
+        return {name: str(digest) for name, digest in listings} | {
             "photographs": digest_value([chosen, digests, source.failures, source.synthetic])
         }
 
@@ -70,7 +70,7 @@ def _too_few(sizes: Counter[str], removed: dict[str, int]) -> VqgError:
 
 
 def merge(source: Source, library: Library) -> Merged:
-    from vqg.tasks.merge.overlap import Removal, find_copies, look_alike, same_key
+    from vqg.tasks.merge.overlap import find_copies, look_alike, same_key
     from vqg.tasks.merge.splits import assign_splits
 
     seen = _examine(source, library)
@@ -89,15 +89,15 @@ def merge(source: Source, library: Library) -> Merged:
         merged.remove(check, same_key(merged.records, check))
     merged.unpictured = _unpictured(merged.records, source.settings.max_images)
     absent = [record for record in merged.records if source.is_missing(record.image_id)]
-    merged.remove("missing", (Removal(one, "missing", source.failures.get(one.image_id, "no file")) for one in absent))
-    merged.remove("max_images", (Removal(one, "max_images") for one in merged.records if not one.location))
+    merged.remove("missing", (Removal(one, source.failures.get(one.image_id, "no file")) for one in absent))
+    merged.remove("max_images", (Removal(one) for one in merged.records if not one.location))
     unreadable = (record for record in merged.records if record.phash is None)
-    merged.remove("unreadable", (Removal(one, "unreadable", str(seen[one.location])) for one in unreadable))
+    merged.remove("unreadable", (Removal(one, str(seen[one.location])) for one in unreadable))
     for check, removals in (("bytes", same_key(pictured, "bytes")), ("phash", look_alike(pictured, copies))):
         left = set(merged.records)
         merged.remove(check, [removal for removal in removals if removal.record in left])
     merged.drop_unusable_texts()
-    merged.remove("no_questions", (Removal(one, "no_questions") for one in merged.records if not one.questions))
+    merged.remove("no_questions", (Removal(one) for one in merged.records if not one.questions))
     return merged
 
 

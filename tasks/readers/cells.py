@@ -5,19 +5,20 @@ import json
 import re
 from typing import Any
 
-from vqg_models.text import without_markers
+from vqg_models.text import QUESTION_MARKS, has_end_mark, without_markers
 
 SEPARATOR = "---"  # VQG's.
-TEXT_FIELDS = ("question", "questions", "text", "generated_text", "caption", "captions", "raw", "sentence")
+TEXT_FIELDS = ("question", "questions", "text", "caption", "captions")
 
 _ONE_PLAIN_TEXT = re.compile(r"\w[\w ,.'?!]*")
 _STRING = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
-# Python, JSON and R put commas between the strings. NumPy puts none, and Python would read those as one string.
-_PRINTED_STRINGS = re.compile(rf"(?:c\(|[\[({{])\s*(?:{_STRING}[\s,]*)*[\])}}]", re.S)
+# Python and JSON put commas between the strings. NumPy puts none, and Python would read those as one string.
+_PRINTED_STRINGS = re.compile(rf"[\[({{]\s*(?:{_STRING}[\s,]*)*[\])}}]", re.S)
 _PRINTED_START = re.compile(r"""\[\s*["'{\[]|\{\s*["']""")
 _UNQUOTED_LIST = re.compile(r"\[[^\[\]]*[?,][^\[\]]*\]")
 _BULLET = re.compile(r"(?:[-*•]|Q?\d{1,3}[.):])\s+")
-_AFTER_A_QUESTION = re.compile(r"(?<=\?)\s*[|;]")
+_AFTER_A_QUESTION = re.compile(rf"(?<=[{QUESTION_MARKS}])\s*[|;；؛]")
+_TERMINAL_CODE = re.compile(r"\x1b\[[\d;]*m|[\0-\x08\x0e-\x1b]")  # A colour, or a control character that is no space.
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/A|REF!|VALUE!|NAME\?|DIV/0!|NULL!|NUM!|SPILL!)")
 
 
@@ -37,10 +38,6 @@ def is_empty(value: Any) -> bool:
     return value is None or value == "" or value != value  # NaN is pandas's empty cell.
 
 
-def has_end_mark(text: str) -> bool:
-    return text.rstrip("\"'”’) ").endswith(("?", "？", ".", "!"))
-
-
 def cell_text(value: Any) -> str:
     """A cell as one line of text. A whole number that a spreadsheet made 42.0 is 42."""
     if is_empty(value):
@@ -50,14 +47,8 @@ def cell_text(value: Any) -> str:
     return " ".join(str(value).split())
 
 
-def separated_texts(value: Any) -> list[str]:
-    """The texts in a cell of VQG's own files, which have no other way to list them."""
-    parts = cell_text(value).split(SEPARATOR)
-    return [part.strip() for part in parts if part.strip()]
-
-
 def cell_texts(value: Any, *, prose: bool = False) -> list[str]:
-    """The texts in a cell that holds one or several. In `prose`, a line that has no end mark always runs on."""
+    """The texts in a cell that holds one or several. Those of `prose` need not be questions."""
     if is_empty(value):
         return []
     if isinstance(value, str) and _ONE_PLAIN_TEXT.fullmatch(value):  # Nearly every cell, and much sooner.
@@ -68,7 +59,7 @@ def cell_texts(value: Any, *, prose: bool = False) -> list[str]:
         return cell_texts(_text_field(value), prose=prose)
     if not isinstance(value, str | int | float):
         raise CellError(f"expected text, not {type(value).__name__}")
-    text = without_markers(str(value)).strip()
+    text = without_markers(_TERMINAL_CODE.sub("", str(value))).strip()
     if _SPREADSHEET_ERROR.fullmatch(text):
         raise CellError(f"the cell holds the spreadsheet error {text}")
     listed = _printed_list(text)
@@ -115,15 +106,15 @@ def _items(text: str, *, prose: bool) -> list[str]:
         return lines
     if all(map(_BULLET.match, lines)):
         return [_BULLET.sub("", line, count=1) for line in lines]
-    if any(map(_BULLET.match, lines[1:])) and not prose:
-        raise CellError(f"{brief(text)} has a list among other lines. Keep only the questions")
-    same_case = len({line[0].isupper() for line in lines}) == 1
-    if same_case and not prose and not any(map(has_end_mark, lines)):
-        raise CellError(f"the lines of '{brief(text)}' may be one question or several. End each with a question mark")
     items = [lines[0]]
     for line in lines[1:]:
         if has_end_mark(items[-1]):
             items.append(line)
         else:
             items[-1] += f" {line}"
+    if not prose and (any(map(_BULLET.match, lines)) or not all(has_end_mark(one, QUESTION_MARKS) for one in items)):
+        raise CellError(
+            f"the lines of '{brief(text)}' may be one question or several, or hold more than questions. "
+            "Keep only the questions, and end each with a question mark"
+        )
     return items

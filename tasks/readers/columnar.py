@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vqg.tasks.readers.cells import brief
+from vqg.tasks.readers.columns import Rows
 from vqg_models.errors import VqgError
 
 PICTURES_AT_ONCE = 16
@@ -26,8 +27,7 @@ class Embedded:
         return self.name or self.sha256[:16]
 
 
-def read_parquet(path: Path) -> tuple[list[str], list[tuple[int, list[Any]]]]:
-    """The header, and each row with its number."""
+def read_parquet(path: Path) -> Rows:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -40,7 +40,7 @@ def read_parquet(path: Path) -> tuple[list[str], list[tuple[int, list[Any]]]]:
                     columns.append(_stand_ins(path, field.name, (status.st_size, status.st_ctime_ns)))
                 else:
                     columns.append(file.read([field.name], use_threads=False).column(0).to_pylist())
-            return file.schema_arrow.names, list(enumerate(map(list, zip(*columns, strict=True)), 1))
+            return file.schema_arrow.names, enumerate(map(list, zip(*columns, strict=True)), 1)
     except (OSError, ValueError, pa.ArrowException) as error:
         raise VqgError(f"{path} cannot be read as Parquet: {brief(error, 200)}") from None
 
@@ -77,17 +77,9 @@ def _stand_ins(path: Path, column: str, stamp: tuple[int, int]) -> list[Any]:
     """A run looks at its table several times, and hashes its pictures once."""
 
     def stand_in(name: str, content: bytes | None) -> Embedded | str:
-        if not content:
-            return name
-        if len(content) < 2000 and b"\0" not in content and _is_utf8(content):  # Some writers store text as bytes.
-            return content.decode()
-        return Embedded(path, column, name, hashlib.sha256(content).hexdigest())
+        return Embedded(path, column, name, hashlib.sha256(content).hexdigest()) if content else name
 
     return [[stand_in(*file) for file in _files(cell)] for cell in _cells(path, column)]
-
-
-def _is_utf8(content: bytes) -> bool:
-    return content.decode(errors="ignore").encode() == content
 
 
 def embedded_files(path: Path, column: str) -> Iterator[bytes]:

@@ -1,14 +1,18 @@
-"""Which of a table's columns holds what."""
+"""Which of a table's columns holds what, and what the readers of every format share."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from vqg.tasks.readers.cells import brief
 from vqg_models.errors import VqgError
 
 NO_COLUMN = "none"
+HEADER_WITHIN = 30  # Rows.
+SAMPLED_ROWS = 200  # Enough to tell what a column holds.
+MAX_TABLE_BYTES = 500 << 20
 
 # Patterns for headers, as `header_key` spells them.
 _PICTURE = "(?:image|img|photo|photograph|picture|pic)"
@@ -18,13 +22,16 @@ FILE_HEADERS = (
     f"{_PICTURE}(?:file|name|filename)",
     f"{_PICTURE}s?",
     "file|filename|filepath|path",
+    f"{_PICTURE}(?:url|link)",
+    "url|link|cocourl",
 )
-ADDRESS_HEADERS = (f"{_PICTURE}(?:url|link)", "url|link|cocourl")
-ID_HEADERS = (f"{_PICTURE}id",)
+ID_HEADER = f"{_PICTURE}id"
 QUESTION_HEADER = "questions?|questiontexts?|q"
 CAPTION_HEADER = "captions?"
 
 Places = dict[str, list[int]]  # By role, the columns that hold it.
+Cells = list[Any]
+Rows = tuple[list[str], Iterable[tuple[int, Cells]]]  # The header, and each row with its number.
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,9 @@ class Role:
         return self.required or self.chosen not in ((), (NO_COLUMN,))
 
 
+STYLE = Role("style", ("style",), setting="data.style_column")
+
+
 def header_key(header: object) -> str:
     return re.sub(r"[\W_]+", "", str(header).lower())
 
@@ -75,14 +85,11 @@ def is_header(cells: Sequence[str], roles: Sequence[Role]) -> bool:
 
 def find_columns(path: Path, header: Sequence[str], roles: Sequence[Role]) -> Places:
     """Two columns with an equal claim are refused."""
-    if not is_header(header, roles):
-        raise no_columns(path, roles, ", ".join(header))
     named = {header_key(name) for role in roles for name in role.chosen}
     unclaimed = ["" if header_key(name) in named else name for name in header]
     places: Places = {}
     for role in roles:
-        matches = role.matches(header if role.chosen else unclaimed)
-        if matches:
+        if matches := role.matches(header if role.chosen else unclaimed):
             _refuse_rivals(path, role, [header[place] for place in matches[0]])
             places[role.name] = matches[0]
         elif role.must_exist:

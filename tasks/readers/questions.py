@@ -1,25 +1,19 @@
 """Files of questions to score: a system's candidates, or the references that people wrote."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from vqg.tasks.readers.cells import CellError, brief, cell_text
-from vqg.tasks.readers.columns import (
-    ADDRESS_HEADERS,
-    CAPTION_HEADER,
-    FILE_HEADERS,
-    ID_HEADERS,
-    QUESTION_HEADER,
-    Role,
-    quoted,
-)
-from vqg.tasks.readers.matching import plain_number
+from vqg.tasks.readers.columns import CAPTION_HEADER, FILE_HEADERS, ID_HEADER, QUESTION_HEADER, STYLE, Role, quoted
 from vqg.tasks.readers.tables import Table, picture_in, read_table
 from vqg_models.errors import VqgError
+from vqg_models.question import LITERAL, NATURAL, Question
 from vqg_models.samplers import MAX_SAMPLES
+from vqg_models.text import QUESTION_MARKS
 
-SAMPLED_ROWS = 200
+log = logging.getLogger(__name__)
 
 _OF_TEXT = "(?:questions?|captions?|texts?|s)?"
 _PREDICTED = f"(?:model)?(?:pred|predicted|prediction|gen|generated|generation|candidate|hyp|hypothes[ie]s){_OF_TEXT}"
@@ -27,64 +21,54 @@ _GOLD = f"(?:ref|reference|gold|gt|groundtruth|true|human){_OF_TEXT}"
 _PLAIN = (QUESTION_HEADER, CAPTION_HEADER, "texts?")
 
 # A column named `id` often numbers the rows, so it comes last.
-IMAGE = Role("image_id", (*ID_HEADERS, *FILE_HEADERS, *ADDRESS_HEADERS, "id"), required=True, setting="--image-column")
-CANDIDATE = Role(
-    "question",
-    (_PREDICTED, "(?:model)?outputs?", *_PLAIN, _GOLD),
-    required=True,
-    is_text=True,
-    setting="--candidate-column",
-)
-REFERENCE = replace(CANDIDATE, patterns=(_GOLD, *_PLAIN, f"target{_OF_TEXT}", _PREDICTED), setting="--reference-column")
+IMAGE = Role("image_id", (ID_HEADER, *FILE_HEADERS, "id"), required=True, setting="--image-column")
+_CERTAIN = Role("question", (_PREDICTED, "(?:model)?outputs?"), required=True, is_text=True)
+CANDIDATE = replace(_CERTAIN, patterns=(*_CERTAIN.patterns, *_PLAIN), setting="--candidate-column")
+REFERENCE = replace(_CERTAIN, patterns=(_GOLD, *_PLAIN), setting="--reference-column")
 
 
-def read_candidates(path: Path, image_column: str | None = None, columns: str | Sequence[str] | None = None) -> Table:
-    table = read_table(path, [IMAGE.named(image_column), CANDIDATE.named(columns)])
-    predicted = replace(CANDIDATE, patterns=CANDIDATE.patterns[:2])
-    if not columns and not predicted.matches(table.header):
-        _refuse_other_questions(table)
-    return table
+def read_questions(path: Path, encoding: str | None = None) -> dict[str, list[Question]]:
+    """A system's questions, by the names that its file gives the images."""
+    table = read_table(path, [IMAGE, CANDIDATE, STYLE], encoding)
+    log.info("%s", table.describe())
+    refuse_rivals(table)
+    return questions_by_image(table)
 
 
-def read_references(path: Path, image_column: str | None = None, columns: str | Sequence[str] | None = None) -> Table:
-    return read_table(path, [IMAGE.named(image_column), REFERENCE.named(columns)])
+def _asks(text: str) -> bool:
+    return any(mark in text for mark in QUESTION_MARKS) and "://" not in text
 
 
-def _refuse_other_questions(table: Table) -> None:
+def refuse_rivals(table: Table, is_rival: Callable[[str], object] = _asks) -> None:
     """Beside a column of questions under some model's name, one named `question` may well be the references."""
-    gold = replace(REFERENCE, patterns=(_GOLD, f"target{_OF_TEXT}"))
-    known = {place for places in gold.matches(table.header) for place in places}
+    if _CERTAIN.matches(table.header) or {"rank", "question_id"} <= set(table.header):
+        return
     for place in table.unused:
-        texts = [text for text in sample_of(table, place) if text]
-        if place not in known and 2 * sum("?" in text and " " in text for text in texts) > len(texts):
-            raise which_column(table, [table.header[place]])
+        texts = table.sample(place)
+        is_gold = replace(REFERENCE, patterns=(_GOLD,)).matches([table.header[place]])
+        if not is_gold and 2 * len(list(filter(is_rival, texts))) > len(texts):
+            raise VqgError(
+                f"{table.path} may have the system's questions in {quoted(table.names('question'))} or in "
+                f"{quoted([table.header[place]])}. Give that column the header 'prediction', or name it with "
+                "`vqg score --candidate-column`."
+            )
 
 
-def sample_of(table: Table, place: int) -> list[str]:
-    return [cell_text(cells[place]) for _, cells in table.rows[:SAMPLED_ROWS]]
-
-
-def which_column(table: Table, others: list[str]) -> VqgError:
-    return VqgError(
-        f"{table.path} may have the system's questions in {quoted(table.names('question'))} or in {quoted(others)}. "
-        "Give that column the header 'prediction', or name it with `vqg score --candidate-column`."
-    )
-
-
-def texts_by_image(table: Table) -> dict[str, list[str]]:
+def questions_by_image(table: Table) -> dict[str, list[Question]]:
     """An image whose text is empty is listed with none."""
-    texts: dict[str, list[str]] = {}
+    questions: dict[str, list[Question]] = {}
     for line, cells in table.rows:
         try:
-            image = plain_number(str(picture_in(table.cell(cells, "image_id"))))
+            image = str(picture_in(table.cell(cells, "image_id")))
             if not image:
                 raise CellError("the image id is empty")
-            found = texts.setdefault(image, [])
-            found += table.texts(cells, "question")
+            style = LITERAL if cell_text(table.cell(cells, "style")).lower() == LITERAL else NATURAL
+            found = questions.setdefault(image, [])
+            found += [Question(text, style) for text in table.texts(cells, "question")]
             if len(found) > MAX_SAMPLES:
                 raise CellError(f"image {brief(image)} is past the limit of {MAX_SAMPLES:,} texts")
         except CellError as error:
             raise VqgError(f"{table.path}, row {line}: {error}.") from None
-    if not texts:
+    if not questions:
         raise VqgError(f"{table.path} has no rows.")
-    return texts
+    return questions

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from vqg.tasks.merge.records import Record, stable_fraction
-from vqg.tasks.readers.cells import brief, cell_text, separated_texts
+from vqg.tasks.readers.cells import SEPARATOR, brief, cell_text
 from vqg.tasks.readers.columns import Role
 from vqg.tasks.readers.tables import parse_json, read_table, read_text
 from vqg_models.errors import VqgError
+from vqg_models.question import LITERAL, Question, texts_of
 from vqg_models.vision.folders import has_picture_suffix, walk
 
 VQG_FILE = re.compile(r"(coco|flickr|bing)_(train|val|test)_all\.csv", re.I)
@@ -79,13 +80,11 @@ def read_release(files: list[Path], val_share: float, test_share: float) -> list
 
 def _vqg_records(files: list[Path]) -> list[Record]:
     records: dict[tuple[str, str, str], Record] = {}
-    for path in files:
-        if match := VQG_FILE.fullmatch(path.name):
-            for row in _vqg(path, match[1].lower(), match[2].lower()):
-                record = records.setdefault((row.dataset, row.split, row.image_id), row)
-                if record is not row:
-                    record.questions += row.questions
-                    record.captions += row.captions
+    for row in (row for path in files for row in _vqg(path)):
+        record = records.setdefault((row.dataset, row.split, row.image_id), row)
+        if record is not row:
+            record.questions += row.questions
+            record.captions += row.captions
     return list(records.values())
 
 
@@ -96,8 +95,8 @@ def _vqa_records(files: list[Path]) -> list[Record]:
             for number, questions in _by_image(path, "questions", "question").items():
                 if number not in records:
                     records[number] = Record("vqa", "train", f"coco/{number}", _coco_path(match[2].lower(), number))
-                known = set(records[number].questions)  # VQA v2 holds most of v1.
-                records[number].questions += [question for question in questions if question not in known]
+                known = texts_of(records[number].questions)  # VQA v2 holds most of v1.
+                records[number].questions += [Question(text, LITERAL) for text in questions if text not in known]
     return list(records.values())
 
 
@@ -114,7 +113,10 @@ def _coco_path(part: str, number: int) -> str:
     return f"{part}2014/COCO_{part}2014_{number:012d}.jpg"
 
 
-def _vqg(path: Path, source: str, split: str) -> Iterator[Record]:
+def _vqg(path: Path) -> Iterator[Record]:
+    if not (match := VQG_FILE.fullmatch(path.name.lower())):
+        return
+    source, split = match.groups()
     table = read_table(path, _VQG_COLUMNS)
     for line, cells in table.rows:
         key, url = cell_text(table.cell(cells, "image_id")), cell_text(table.cell(cells, "image_url"))
@@ -123,8 +125,12 @@ def _vqg(path: Path, source: str, split: str) -> Iterator[Record]:
         if source == "coco":  # All of VQG-COCO lies in train2014, and the host that its files name is gone.
             key = str(int(float(key)))
             url = _coco_path("train", int(key))
-        questions, captions = (separated_texts(table.cell(cells, name)) for name in ("questions", "captions"))
-        yield Record(f"vqg-{source}", split, f"{source}/{key}", url, questions, captions)
+        questions, captions = (_separated(table.cell(cells, name)) for name in ("questions", "captions"))
+        yield Record(f"vqg-{source}", split, f"{source}/{key}", url, list(map(Question, questions)), captions)
+
+
+def _separated(cell: Any) -> list[str]:
+    return [part.strip() for part in cell_text(cell).split(SEPARATOR) if part.strip()]
 
 
 def _by_image(path: Path, rows: str, field: str) -> dict[int, list[str]]:

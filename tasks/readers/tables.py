@@ -1,41 +1,37 @@
 """Tables as people save them: CSV in any dialect, Excel, JSON, JSON Lines and Parquet."""
 
-import io
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-from charset_normalizer import from_bytes
 
 from vqg.storage.workspace import remote_scheme
 from vqg.tasks.readers.cells import CellError, brief, cell_text, cell_texts, is_empty
 from vqg.tasks.readers.columnar import Embedded, read_parquet
-from vqg.tasks.readers.columns import Places, Role, find_columns, header_key, quoted
-from vqg.tasks.readers.delimited import read_delimited
+from vqg.tasks.readers.columns import MAX_TABLE_BYTES, SAMPLED_ROWS, Cells, Places, Role, Rows, find_columns, quoted
+from vqg.tasks.readers.delimited import lines_of, read_delimited
 from vqg.tasks.readers.workbooks import read_workbook
 from vqg_models.errors import VqgError
 from vqg_models.text import MAX_CHARACTERS
 
-MAX_TABLE_BYTES = 2 << 30
+MAX_ROWS = 5_000_000
 
-Cells = list[Any]
+_EXCEL_ESCAPE = re.compile(r"_x(00[01][0-9A-F])_")  # A control character. It outlives an export to any format.
 
 
 @dataclass
 class Table:
     path: Path
     header: list[str]
-    rows: list[tuple[int, Cells]]  # Each with its line number.
     places: Places
+    # Each with its line number. Only the first SAMPLED_ROWS keep their unused cells.
+    rows: list[tuple[int, Cells]] = field(default_factory=list)
 
     def cell(self, cells: Cells, role: str) -> Any:
         """None where the table has no such column."""
-        if role not in self.places:
-            return None
-        return cells[self.places[role][0]]
+        return cells[self.places[role][0]] if role in self.places else None
 
     def texts(self, cells: Cells, role: str) -> list[str]:
         """Every text that a row has in a role's columns."""
@@ -47,6 +43,10 @@ class Table:
             raise CellError(f"a text is past the limit of {MAX_CHARACTERS:,} characters")
         return texts
 
+    def sample(self, place: int) -> list[str]:
+        """A column's first cells that are not empty."""
+        return [cell_text(cells[place]) for _, cells in self.rows[:SAMPLED_ROWS] if not is_empty(cells[place])]
+
     def names(self, role: str) -> list[str]:
         return [self.header[place] for place in self.places.get(role, ())]
 
@@ -54,6 +54,11 @@ class Table:
     def unused(self) -> list[int]:
         used = {place for places in self.places.values() for place in places}
         return [place for place, name in enumerate(self.header) if name and place not in used]
+
+    @property
+    def is_from_vqg(self) -> bool:
+        """Whether `ask` or `export-questions` wrote it."""
+        return "rank" in self.header or {"questions", "confidence"} <= set(self.header)
 
     def describe(self) -> str:
         """Which columns were used, and which were not."""
@@ -69,10 +74,6 @@ def picture_in(cell: Any) -> str | Embedded:
         if len(cell) > 1:
             raise CellError(f"the row has {len(cell)} pictures. Give each a row of its own")
         return picture_in(next(iter(cell), None))
-    if isinstance(cell, dict):
-        if not cell.get("path"):
-            raise CellError(f"expected a picture's name, not an object with {brief(', '.join(map(str, cell)))}")
-        return picture_in(cell["path"])
     if isinstance(cell, Embedded):
         return cell
     name = cell.strip() if isinstance(cell, str) else cell_text(cell)
@@ -90,14 +91,23 @@ def _require_file(path: Path) -> None:
         raise VqgError(f"{path} is not a file.")
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """Unless an encoding is named, it is UTF-8, or the one that the file's byte-order mark states."""
     _require_file(path)
     if path.stat().st_size > MAX_TABLE_BYTES:
-        raise VqgError(f"{path} is past the limit of {MAX_TABLE_BYTES >> 30} GB for a text file.")
-    match = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if match is None or "\0" in str(match):
-        raise VqgError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
-    return str(match).lstrip("\ufeff")
+        raise VqgError(f"{path} is past the limit of {MAX_TABLE_BYTES >> 20} MB for a text file. Split it up.")
+    content = path.read_bytes()
+    try:
+        return content.decode(encoding or json.detect_encoding(content)).lstrip("\ufeff")
+    except LookupError:
+        raise VqgError(f"'{encoding}' is not the name of an encoding, as cp1252 and shift_jis are.") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise VqgError(
+            f"{path}, line {line}, is not {encoding or error.encoding} text. Save it as UTF-8 (Excel's CSV UTF-8). "
+            "Or, if all your tables are in one other encoding, name it with data.encoding=NAME, or with --encoding "
+            "for `vqg score`. Windows writes cp1252 in Western Europe, and cp1251 for Cyrillic."
+        ) from None
 
 
 def parse_json(text: str, where: object) -> Any:
@@ -107,17 +117,31 @@ def parse_json(text: str, where: object) -> Any:
         raise VqgError(f"{where} is not valid JSON: {error}.") from None
 
 
-def read_table(path: Path, roles: Sequence[Role]) -> Table:
+def read_table(path: Path, roles: Sequence[Role], encoding: str | None = None) -> Table:
     """The rows that hold anything in the roles' columns. The first role is the one that names the picture."""
-    header, rows = _read(path, roles)
-    places = find_columns(path, header, roles)
-    used = [place for columns in places.values() for place in columns]
-    padded = ((line, cells + [None] * (len(header) - len(cells))) for line, cells in rows)
-    filled = [(line, cells) for line, cells in padded if not all(is_empty(cells[place]) for place in used)]
-    return Table(path, header, filled, places)
+    header, rows = _read(path, roles, encoding)
+    table = Table(path, header, find_columns(path, header, roles))
+    used = [place for places in table.places.values() for place in places]
+    for line, cells in rows:
+        cells += [None] * (len(header) - len(cells))
+        if all(is_empty(cells[place]) for place in used) or cells == header:  # Joined files repeat their header.
+            continue
+        if len(table.rows) == MAX_ROWS:
+            raise VqgError(f"{path} is past the limit of {MAX_ROWS:,} rows. Split it up.")
+        kept = cells if len(table.rows) < SAMPLED_ROWS else [None] * (max(used) + 1)
+        for place in used:
+            kept[place] = _unescaped(cells[place])
+        table.rows.append((line, kept))
+    return table
 
 
-def _read(path: Path, roles: Sequence[Role]) -> tuple[list[str], list[tuple[int, Cells]]]:
+def _unescaped(cell: Any) -> Any:
+    if isinstance(cell, str) and "_x00" in cell:
+        return _EXCEL_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), cell)
+    return cell
+
+
+def _read(path: Path, roles: Sequence[Role], encoding: str | None) -> Rows:
     _require_file(path)
     suffix = path.suffix.lower()
     if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
@@ -126,53 +150,24 @@ def _read(path: Path, roles: Sequence[Role]) -> tuple[list[str], list[tuple[int,
         return read_workbook(path, roles)
     if suffix in (".parquet", ".pq"):
         return read_parquet(path)
-    text = read_text(path)
-    if text.lstrip().startswith(("{", "[")) and suffix not in (".csv", ".tsv"):
-        return _as_columns(path, _json_rows(path, text))
-    return read_delimited(path, text, roles)
-
-
-def _json_rows(path: Path, text: str) -> list[tuple[int, Any]]:
-    if path.suffix.lower() in (".jsonl", ".ndjson") or re.match(r"\s*\{[^\r\n]*\}\s*[\r\n]\s*\{", text):
-        lines = enumerate(io.StringIO(text, newline=None), 1)
-        return [(number, parse_json(line, f"{path}, line {number},")) for number, line in lines if line.strip()]
-    document = parse_json(text, path)
-    if isinstance(document, dict):
-        document = _wrapped_rows(document) or [document]
-    return list(enumerate(document, 1))
-
-
-def _wrapped_rows(document: dict[str, Any]) -> list[Any] | None:
-    """VQA's and COCO's files put their rows under a name."""
-    if "image" in document or "image_id" in document:
-        return None
-    for name in ("annotations", "questions", "data"):
-        rows = document.get(name)
-        if isinstance(rows, list) and rows and isinstance(rows[0], dict):
-            return rows
-    return None
-
-
-def _as_columns(path: Path, objects: list[tuple[int, Any]]) -> tuple[list[str], list[tuple[int, Cells]]]:
-    """A field is one column however its name is spelled, and an object may leave fields out."""
-    header: list[str] = []
-    by_key: dict[str, int] = {}
-    layouts: dict[tuple[str, ...], list[int]] = {}
-    rows = []
+    text = read_text(path, encoding)
+    if suffix in (".csv", ".tsv") or not re.match(r"\s*[{\[]", text):
+        return read_delimited(path, text, roles)
+    objects = _json_objects(path, text)
     for number, fields in objects:
         if not isinstance(fields, dict):
             raise VqgError(f"{path}, row {number}: expected an object with named fields, not {brief(fields, 60)}.")
-        names = tuple(fields)
-        if names not in layouts:
-            layouts[names] = []
-            for name in names:
-                place = by_key.setdefault(header_key(name), len(header))
-                if place == len(header) or place in layouts[names]:
-                    place = len(header)
-                    header.append(name)
-                layouts[names].append(place)
-        cells: Cells = [None] * len(header)
-        for place, value in zip(layouts[names], fields.values(), strict=True):
-            cells[place] = value
-        rows.append((number, cells))
-    return header, rows
+    header = list({name: None for _, fields in objects for name in fields})
+    return header, ((number, list(map(fields.get, header))) for number, fields in objects)
+
+
+def _json_objects(path: Path, text: str) -> list[tuple[int, Any]]:
+    if path.suffix.lower() in (".jsonl", ".ndjson") or re.match(r"\s*\{[^\r\n]*\}\s*[\r\n]\s*\{", text):
+        lines = enumerate(lines_of(text), 1)
+        return [(number, parse_json(line, f"{path}, line {number},")) for number, line in lines if line.strip()]
+    document = parse_json(text, path)
+    if isinstance(document, dict):
+        rows = document.get("annotations") or document.get("questions")  # COCO's files, and VQA's.
+        is_one_row = "image" in document or "image_id" in document or not isinstance(rows, list)
+        document = [document] if is_one_row else rows
+    return list(enumerate(document, 1))

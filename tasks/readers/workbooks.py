@@ -4,26 +4,21 @@ import zipfile
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 from vqg.tasks.readers.cells import brief, cell_text
-from vqg.tasks.readers.columns import Role, is_header, no_columns, quoted
-from vqg.tasks.readers.delimited import HEADER_WITHIN
+from vqg.tasks.readers.columns import HEADER_WITHIN, MAX_TABLE_BYTES, Cells, Role, Rows, is_header, no_columns, quoted
 from vqg_models.errors import VqgError
 
-MAX_UNPACKED_BYTES = 2 << 30
 
-
-def read_workbook(path: Path, roles: Sequence[Role]) -> tuple[list[str], list[tuple[int, list[Any]]]]:
-    """The header and the numbered rows of the one sheet that has the columns."""
+def read_workbook(path: Path, roles: Sequence[Role]) -> Rows:
+    """The rows of the one sheet that has the columns."""
     sheets = _sheets(path)
     tables = {}
     for title, rows in sheets.items():
         for number, row in enumerate(rows[:HEADER_WITHIN], 1):
             header = list(map(cell_text, row))
             if is_header(header, roles):
-                below = enumerate(rows[number:], number + 1)
-                tables[title] = header, [(line, cells) for line, cells in below if cells != row]
+                tables[title] = header, enumerate(rows[number:], number + 1)
                 break
     if len(tables) > 1:
         raise VqgError(f"{path} has a table on each of the sheets {quoted(list(tables))}. Put the rows on one sheet.")
@@ -33,14 +28,14 @@ def read_workbook(path: Path, roles: Sequence[Role]) -> tuple[list[str], list[tu
     return tables.popitem()[1]
 
 
-def _sheets(path: Path) -> dict[str, list[list[Any]]]:
+def _sheets(path: Path) -> dict[str, list[Cells]]:
     import openpyxl
 
     sheets = {}
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
-                raise ValueError(f"it unpacks past the limit of {MAX_UNPACKED_BYTES >> 30} GB")
+            if sum(entry.file_size for entry in archive.infolist()) > MAX_TABLE_BYTES:
+                raise ValueError(f"it unpacks past the limit of {MAX_TABLE_BYTES >> 20} MB")
         with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as workbook:
             for sheet in workbook.worksheets:
                 if sheet.sheet_state == "visible":

@@ -10,34 +10,19 @@ from typing import Any
 from vqg.tasks.readers.cells import brief
 from vqg.tasks.readers.columns import header_key
 from vqg.tasks.readers.matching import match_images
-from vqg.tasks.readers.questions import (
-    IMAGE,
-    read_candidates,
-    read_references,
-    sample_of,
-    texts_by_image,
-    which_column,
-)
-from vqg.tasks.readers.tables import Table
+from vqg.tasks.readers.questions import CANDIDATE, IMAGE, REFERENCE, questions_by_image, refuse_rivals
+from vqg.tasks.readers.tables import Table, read_table
 from vqg_models.errors import VqgError
 from vqg_models.metrics.java import has_java, why_no_meteor
 from vqg_models.metrics.protocol import signature
+from vqg_models.question import texts_of
 from vqg_models.text import tokenize
-
-__all__ = ["match_images", "read_questions", "score_files"]
 
 log = logging.getLogger(__name__)
 
 _THREE_WORDS = re.compile(r"[^\W\d] \w+ [^\W\d]")
 
 Texts = dict[str, list[str]]
-
-
-def read_questions(path: Path) -> Texts:
-    """A system's questions, by the names that its file gives the images. An image that got none is listed with none."""
-    table = read_candidates(path)
-    log.info("%s", table.describe())
-    return texts_by_image(table)
 
 
 def score_files(
@@ -49,6 +34,7 @@ def score_files(
     image_column: str | Sequence[str] | None = None,
     candidate_column: str | Sequence[str] | None = None,
     reference_column: str | Sequence[str] | None = None,
+    encoding: str | None = None,
 ) -> dict[str, Any]:
     """`image_column` has one header for both files, or the candidates' and then the references'."""
     with_meteor = meteor and has_java()
@@ -62,15 +48,19 @@ def score_files(
     if isinstance(image_column, str):
         image_column = [image_column]
     image_columns: Sequence[str | None] = image_column or [None]
-    our_table = read_candidates(candidates, image_columns[0], candidate_column)
-    their_table = read_references(references, image_columns[-1], reference_column)
-    ours, theirs = _paired(our_table, [their_table] if image_column else _by_each_name(their_table, our_table))
+    our_table = read_table(candidates, [IMAGE.named(image_columns[0]), CANDIDATE.named(candidate_column)], encoding)
+    # References may name their images in two ways. The column that the candidates have too comes first.
+    alike = replace(IMAGE, patterns=(header_key(our_table.names("image_id")[0]), *IMAGE.patterns))
+    their_table = read_table(references, [alike.named(image_columns[-1]), REFERENCE.named(reference_column)], encoding)
     if not candidate_column:
-        _refuse_the_references(our_table, ours, theirs)
+        refuse_rivals(our_table)
+    ours, theirs = _paired(our_table, their_table)
+    if not candidate_column and all(set(texts) <= set(theirs[image]) for image, texts in ours.items()):
+        refuse_rivals(our_table, _THREE_WORDS.search)  # These may be the references, beside a system's sentences.
     _warn_of_gaps(ours, theirs)
 
-    trained_on = (texts for path in training for texts in texts_by_image(read_references(path)).values())
-    seen = {" ".join(tokenize(text)) for texts in trained_on for text in texts}
+    trained_on = (_texts(read_table(path, [IMAGE, REFERENCE], encoding)) for path in training)
+    seen = {" ".join(tokenize(text)) for file in trained_on for texts in file.values() for text in texts}
     images = sorted(ours)
     card = score([ours[image] for image in images], [theirs[image] for image in images], seen or None, with_meteor)
     scores: dict[str, Any] = card.scores()
@@ -84,60 +74,29 @@ def score_files(
     }
 
 
-def _by_each_name(references: Table, candidates: Table) -> list[Table]:
-    """The references under each column that names their images, starting with one that the candidates use too."""
-    shared = header_key(candidates.names("image_id")[0])
-    keys = list(map(header_key, references.header))
-    places = list(dict.fromkeys(place for found in IMAGE.matches(references.header) for place in found))
-    if len(places) > 1 and shared != "id":
-        places = [place for place in places if keys[place] != "id"]
-    places.sort(key=lambda place: keys[place] != shared)
-    filled = [place for place in places if all(sample_of(references, place))] or places[:1]
-    return [replace(references, places=references.places | {"image_id": [place]}) for place in filled]
+def _texts(table: Table) -> Texts:
+    return {image: texts_of(questions) for image, questions in questions_by_image(table).items()}
 
 
-def _paired(candidates: Table, readings: list[Table]) -> tuple[Texts, Texts]:
-    """Both files' texts under the references' ids, by the first reading of those that knows every candidate."""
-    named = texts_by_image(candidates)
+def _paired(candidates: Table, references: Table) -> tuple[Texts, Texts]:
+    """Both files' texts, under the references' ids."""
+    named = _texts(candidates)
     if not any(named.values()):
         raise VqgError(f"Every question in {candidates.path} is empty.")
-    failures = []
-    for references in readings:
-        theirs = _worded(texts_by_image(references))
-        ids = match_images(named, theirs)
-        strays = [name for name, texts in named.items() if texts and name not in ids]
-        if strays:
-            failures.append((strays, references))
-            continue
-        ours: Texts = {}
-        for name, image in ids.items():
-            ours.setdefault(image, []).extend(named[name])
-        log.info("Candidates in %s\nReferences in %s", candidates.describe(), references.describe())
-        return ours, theirs
-    strays, references = min(failures, key=lambda failure: len(failure[0]))
-    raise VqgError(
-        f"{len(strays):,} of the {len(named):,} images in {candidates.path} have no reference in {references.path}, "
-        f"such as {', '.join(map(brief, strays[:3]))}. Check that both files are of the same split and use the same "
-        f"ids, or name their columns with --image-column.\n  {candidates.describe()}\n  {references.describe()}"
-    )
-
-
-def _worded(texts_of: Texts) -> Texts:
-    worded = {image: [text for text in texts if re.search(r"\w", text)] for image, texts in texts_of.items()}
-    return {image: texts for image, texts in worded.items() if texts}
-
-
-def _refuse_the_references(candidates: Table, ours: Texts, theirs: Texts) -> None:
-    """Candidates that are all references, beside another column of sentences, came from the wrong column."""
-    if not all(set(texts) <= set(theirs[image]) for image, texts in ours.items()):
-        return
-    others = []
-    for place in candidates.unused:
-        cells = sample_of(candidates, place)
-        if 2 * sum(bool(_THREE_WORDS.search(cell)) for cell in cells) > len(cells):
-            others.append(candidates.header[place])
-    if others:
-        raise which_column(candidates, others)
+    worded = {image: [text for text in texts if re.search(r"\w", text)] for image, texts in _texts(references).items()}
+    theirs = {image: texts for image, texts in worded.items() if texts}
+    ids = match_images(named, theirs)
+    if strays := [name for name, texts in named.items() if texts and name not in ids]:
+        raise VqgError(
+            f"{len(strays):,} of the {len(named):,} images among the candidates have no reference, such as "
+            f"{', '.join(map(brief, strays[:3]))}. Check that both files are of the same split and use the same ids, "
+            f"or name their columns with --image-column.\n  {candidates.describe()}\n  {references.describe()}"
+        )
+    log.info("Candidates in %s\nReferences in %s", candidates.describe(), references.describe())
+    ours: Texts = {}
+    for name, image in ids.items():
+        ours.setdefault(image, []).extend(named[name])
+    return ours, theirs
 
 
 def _warn_of_gaps(ours: Texts, theirs: Texts) -> None:
