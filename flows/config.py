@@ -12,7 +12,7 @@ from pydantic.fields import FieldInfo
 from vqg.flows.definitions import CONTROLS, Definitions, with_members
 from vqg.tasks.exemplars import ExemplarSettings
 from vqg.tasks.features.settings import FeatureSettings
-from vqg.tasks.fetch.step import FetchSettings
+from vqg.tasks.fetch.settings import FetchSettings
 from vqg.tasks.generate.scope import CaptionChoice, Scope
 from vqg.tasks.generate.step import GenerateSettings
 from vqg.tasks.merge.sources import DataSettings

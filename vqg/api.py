@@ -1,9 +1,13 @@
 """The public Python API. Heavy libraries are imported only when it is called."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from vqg.storage.errors import StorageError
+from vqg_models.errors import VqgError
 
 if TYPE_CHECKING:
     from vqg_models.questioner import Questioner
@@ -16,19 +20,15 @@ def load(path: PathLike | None = None, model: str | None = None, device: str = "
 
     Where no model has been trained on real photographs, that is `starter`.
     """
-    from vqg.storage.errors import StorageError
     from vqg.storage.workspace import Workspace
     from vqg.tasks.champions.choosing import find_model
-    from vqg_models.errors import VqgError
     from vqg_models.model_card import CARD
 
-    try:
+    with _as_vqg_error():
         workspace = Workspace(None if path is None else Path(path))
         if path is not None and not workspace.root.exists():
             raise VqgError(f"{path} does not exist. Give a workspace or a model's folder, or nothing for starter.")
         folder = workspace.root if (workspace.root / CARD).exists() else find_model(workspace, model)
-    except StorageError as error:
-        raise VqgError(str(error)) from None
     from vqg_models.questioner import Questioner
 
     return Questioner(folder, _graphs_of_its_workspace(folder), device)
@@ -42,6 +42,23 @@ def _graphs_of_its_workspace(model: Path) -> Path | None:
         return None
     home = Workspace(model.parents[3])
     return home.cache / "graphs" if home.marker.exists() and os.access(home.root, os.W_OK) else None
+
+
+def promote(model: str | None = None, path: PathLike | None = None, *, lift: bool = False) -> str:
+    """Make a workspace's model the champion of its data, or `lift` that. Returns who the champion now is."""
+    from vqg.storage.workspace import Workspace
+    from vqg.tasks.champions import promotion
+
+    with _as_vqg_error():
+        return promotion.promote(Workspace(None if path is None else Path(path)), model, lift=lift)
+
+
+@contextmanager
+def _as_vqg_error() -> Iterator[None]:
+    try:
+        yield
+    except StorageError as error:
+        raise VqgError(str(error)) from None
 
 
 def score(

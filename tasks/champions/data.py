@@ -8,6 +8,7 @@ from typing import Any
 
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
+from vqg.tasks.merge.records import is_own
 from vqg_models.generators.recurrent.recipes import CAPTIONER
 
 DRAWINGS, OWN, PUBLIC = "drawings", "own", "public"
@@ -89,7 +90,7 @@ def pictures_in(merged: Artifact) -> dict[str, str]:
 def _kind(merged: Artifact) -> str:
     if merged.facts["synthetic"]:
         return DRAWINGS
-    return OWN if all(row["dataset"] in ("own", "own-literal") for row in merged.facts["splits"]) else PUBLIC
+    return OWN if all(is_own(row["dataset"]) for row in merged.facts["splits"]) else PUBLIC
 
 
 def _size(merged: Artifact) -> int:
