@@ -36,6 +36,7 @@ def measure(corpus: Path, cache: Path, device: torch.device, backbone: str) -> l
     theirs = baseline.Backbone(spec.backbone, published_weights(spec.backbone)).to(device)
     name = "features" if theirs.is_vgg else f"features-{backbone}"
     if device.type == "cuda":
+        encoder.decode_in_processes()  # As the features stage does.
         results = _against_a_data_loader(name, encoder, theirs, paths, cores() * GPU_BATCHES * 128)
     else:
         results = _against_one_thread(name, encoder, theirs, paths, REQUIRED_ON_CPU[backbone], cache)

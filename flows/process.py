@@ -15,11 +15,7 @@ def tune_process() -> None:
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     gc.set_threshold(100_000)  # Candidates are many small objects, and at 700 the collector scans them over and over.
-    keep_freed_memory()
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from handing each step's tensors back to the system, only to fault them in again at the next."""
+    # glibc would hand each step's tensors back to the system, only to fault them in again at the next.
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_TRIM_THRESHOLD, 512 << 20)

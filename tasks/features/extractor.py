@@ -28,15 +28,13 @@ class Extractor:
     device: Device
     batch_size: int
 
-    def encoder(self, spec: EncoderSpec) -> "Encoder":
-        graphs = self.library.workspace.cache / "graphs"
-        return open_encoder(spec, self.folder, graphs, self.device, self.batch_size, grid="grid" in self.names)
-
     def extract(self, order: tuple[EncoderSpec, Sequence[Located]]) -> dict[str, "np.ndarray"]:
         import numpy as np
 
         spec, photographs = order
-        results = list(self.encoder(spec).encode(photographs, lambda one: self.library.source(one[1], one[0])))
+        graphs = self.library.workspace.cache / "graphs"
+        encoder = open_encoder(spec, self.folder, graphs, self.device, self.batch_size, grid="grid" in self.names)
+        results = list(encoder.encode(photographs, lambda one: self.library.source(one[1], one[0])))
         for (_, location), result in zip(photographs, results, strict=True):
             if isinstance(result, VqgError):
                 raise self.library.unreadable(location, result)
@@ -53,7 +51,7 @@ class Extractor:
 
         spec, sample = order
         if runnable(spec, choose_device(self.device).type) != spec:
-            return as_fp32(spec), {"reason": f"this machine cannot run {spec.precision}"}
+            return as_fp32(spec), {"reason": f"this device cannot run {spec.precision}"}
         if spec.precision == "fp32" or not sample:
             return spec, {}
         measured = fidelity(*(self.extract((one, sample))["vector"] for one in (spec, as_fp32(spec))))
@@ -69,4 +67,7 @@ def open_encoder(
     from vqg_models.devices import choose_device
     from vqg_models.vision.encoder import Encoder
 
-    return Encoder(spec, folder, graphs, choose_device(device).type, batch_size, grid=grid)
+    encoder = Encoder(spec, folder, graphs, choose_device(device).type, batch_size, grid=grid)
+    if encoder.device.type == "cuda":
+        encoder.decode_in_processes()
+    return encoder

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -84,7 +85,7 @@ class Features(Step):
                         "are int8. To use the GPU, train that model again on this machine, and fine-tune the new one."
                     )
                 self.announce(job, len(missing))
-                self._extract(job, extractor, spec, missing, shards, sources)
+                sources += self._extract(job, extractor, spec, missing, shards)
                 assemble_features(job.out / FILE, [sha for sha, _ in photographs], self.names, sources)
             finally:
                 open_encoder.cache_clear()
@@ -121,24 +122,17 @@ class Features(Step):
         return sources
 
     def _extract(
-        self,
-        job: Job,
-        extractor: Extractor,
-        spec: EncoderSpec,
-        missing: list[Located],
-        shards: Path,
-        sources: list["FeatureFile"],
-    ) -> None:
+        self, job: Job, extractor: Extractor, spec: EncoderSpec, missing: list[Located], shards: Path
+    ) -> Iterator["FeatureFile"]:
         from vqg.storage.feature_files import FeatureFile, write_features
 
         groups = list(chunks(missing, self.features.shard_size))
+        extracted = job.spread(extractor.extract, [(spec, group) for group in groups])
         with progress("Features", len(missing)) as advance:
-            for group, arrays in zip(
-                groups, job.spread(extractor.extract, [(spec, one) for one in groups]), strict=True
-            ):
+            for group, arrays in zip(groups, extracted, strict=True):
                 ids = [sha for sha, _ in group]
                 path = shards / digest_value(ids)[:12]
                 with replacing(path) as scratch:
                     write_features(scratch, ids, arrays)
-                sources.append(FeatureFile(path.replace(shards / f"{path.name}-{digest_file(path)}.h5")))
+                yield FeatureFile(path.replace(shards / f"{path.name}-{digest_file(path)}.h5"))
                 advance(len(group))

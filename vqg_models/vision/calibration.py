@@ -1,6 +1,5 @@
 """Chooses the fastest precision that stays faithful to fp32 on the user's own pictures."""
 
-import logging
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,8 +13,6 @@ from vqg_models.vision.backbones import Backbone, load_backbone
 from vqg_models.vision.encoder import open_graph
 from vqg_models.vision.quantize import methods_for, write_int8_graph
 from vqg_models.vision.spec import EncoderSpec, Quantisation
-
-log = logging.getLogger(__name__)
 
 MEAN_COSINE, WORST_COSINE = 0.995, 0.98
 PICTURES = 48  # Two thirds set the scales, and the rest check them.

@@ -1,10 +1,9 @@
 """Runs a backbone over a stream of pictures, at the precision that its spec names."""
 
 import logging
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+import multiprocessing
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -14,17 +13,17 @@ from PIL import Image
 
 from vqg_models.devices import has_bfloat16
 from vqg_models.streams import chunks, cores, threaded
-from vqg_models.vision.batching import Batcher, Network, Wait, enqueue_on_cuda
 from vqg_models.vision.onnx_runtime import import_quietly
 from vqg_models.vision.pictures import PictureError, Source
 from vqg_models.vision.spec import TOWER, EncoderSpec
-from vqg_models.vision.squares import Decoded, Square, Squares, square_of
+from vqg_models.vision.squares import DecodingProcesses, Square, square_of
 
 if TYPE_CHECKING:
     import onnxruntime
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+Network = Callable[[torch.Tensor], Sequence[torch.Tensor]]
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
@@ -39,8 +38,8 @@ def as_fp32(spec: EncoderSpec) -> EncoderSpec:
 
 
 def runnable(spec: EncoderSpec, device: str) -> EncoderSpec:
-    """The spec itself, or its fp32 form where this machine lacks the hardware for its precision."""
-    lacks_gpu = spec.precision == "fp16" and not torch.cuda.is_available()
+    """The spec itself, or its fp32 form where the device lacks the hardware for its precision."""
+    lacks_gpu = spec.precision == "fp16" and device != "cuda"
     lacks_bfloat16 = spec.precision == "bf16" and not has_bfloat16(torch.device(device))
     return as_fp32(spec) if lacks_gpu or lacks_bfloat16 else spec
 
@@ -72,18 +71,21 @@ class Encoder:
     ) -> None:
         """`folder` holds the spec. `graphs` is where int8 graphs are kept once prepared."""
         self.spec = spec
-        self.device = torch.device({"fp16": "cuda", "int8": "cpu"}.get(spec.precision, device))
-        self.batch_size = batch_size
+        self.device = torch.device("cpu" if spec.precision == "int8" else device)
+        self.batch_size = batch_size if device == "cuda" else 1
+        self.ahead = 2 * batch_size if device == "cuda" else batch_size  # Pictures in flight.
         self.threads = cores()  # For int8.
+        self.processes: DecodingProcesses | None = None
         self.has_grid = grid or spec.layer == TOWER
         if spec.precision == "int8":
             self.session = _prepared_graph(spec, folder, graphs / f"{spec.id}.onnx")
-        elif self.device.type == "cuda":
-            self.squares = Squares(spec.size, workers=cores())
-            self.batcher = Batcher(self._network(folder), self.device, batch_size, enqueue_on_cuda)
         else:
-            self.squares = Squares(spec.size, workers=0)
-            self.batcher = Batcher(self._network(folder), self.device, size=1)
+            self.network = self._network(folder)
+
+    def decode_in_processes(self) -> None:
+        """For a GPU, in a process that is vqg's own: a DataLoader forks it, and takes over its SIGCHLD."""
+        if not multiprocessing.current_process().daemon:  # Those, such as Dask's workers, cannot have children.
+            self.processes = DecodingProcesses(self.spec.size, cores())
 
     def _network(self, folder: Path) -> Network:
         dtype = DTYPES[self.spec.precision]
@@ -102,24 +104,44 @@ class Encoder:
     def encode(self, sources: Iterable[T], read: Callable[[T], Source]) -> Iterator[Features | PictureError]:
         """One result a source, in order. `read` gives a path or bytes, which are decoded while the network runs."""
         if self.spec.precision == "int8":
-            yield from threaded(partial(self._in_int8, read), sources, self.threads, self.batch_size)
+            yield from threaded(lambda one: self._in_int8(read(one)), sources, self.threads, self.ahead)
             return
-        under_way: deque[tuple[list[Decoded], Wait]] = deque()
-        is_queued = self.batcher.enqueue is not None
-        for batch in chunks(self.squares.decode(sources, read, ahead=2 * self.batch_size), self.batcher.size):
-            under_way.append((batch, self.batcher.start([one.pixels for one in batch if isinstance(one, Square)])))
-            if len(under_way) > 1 or not is_queued:  # A GPU is given its next batch before the last is waited for.
-                yield from _finished(*under_way.popleft())
-        if under_way:
-            yield from _finished(*under_way.popleft())
+        for batch in chunks(self._squares(sources, read), self.batch_size):
+            outputs = iter(self._in_batches([one.pixels for one in batch if isinstance(one, Square)]))
+            for one in batch:
+                yield _features(one, *next(outputs)) if isinstance(one, Square) else one
+
+    def _squares(self, sources: Iterable[T], read: Callable[[T], Source]) -> Iterator[Square | PictureError]:
+        size, ahead = self.spec.size, self.ahead
+        if self.processes is None:
+            return threaded(lambda one: square_of(read(one), size), sources, cores(), ahead)
+        tried = self.processes.decode(threaded(read, sources, cores(), ahead))
+        return threaded(lambda one: one if isinstance(one, Square) else square_of(one, size), tried, cores(), ahead)
+
+    def _in_batches(self, pixels: list[np.ndarray]) -> list[tuple[np.ndarray, ...]]:
+        """For each picture, its row of each of the network's outputs, in float16."""
+        results: list[tuple[np.ndarray, ...]] = []
+        while batch := pixels[len(results) : len(results) + self.batch_size]:
+            padding = [np.zeros_like(batch[0])] * (self.batch_size - len(batch))
+            try:
+                with torch.inference_mode():
+                    outputs = self.network(torch.from_numpy(np.stack([*batch, *padding])).to(self.device))
+            except torch.OutOfMemoryError:
+                if self.batch_size == 1:
+                    raise
+                self.batch_size //= 2
+                log.warning("The GPU ran out of memory: going on with batches of %d", self.batch_size)
+                continue
+            results += zip(*(output[: len(batch)].half().cpu().numpy() for output in outputs), strict=True)
+        return results
 
     def vector(self, picture: Image.Image) -> np.ndarray:
         (features,) = self.encode([picture], lambda one: one)
         assert isinstance(features, Features)
         return features.vector
 
-    def _in_int8(self, read: Callable[[T], Source], source: T) -> Features | PictureError:
-        square = square_of(source, read, self.spec.size)
+    def _in_int8(self, source: Source) -> Features | PictureError:
+        square = square_of(source, self.spec.size)
         if isinstance(square, PictureError):
             return square
         names = ["vector", "grid"] if self.has_grid else ["vector"]
@@ -129,12 +151,6 @@ class Encoder:
 
 def _features(square: Square, vector: np.ndarray, grid: np.ndarray | None = None) -> Features:
     return Features(vector, grid, square.is_blank)
-
-
-def _finished(batch: list[Decoded], wait: Wait) -> Iterator[Features | PictureError]:
-    outputs = iter(wait())
-    for one in batch:
-        yield _features(one, *next(outputs)) if isinstance(one, Square) else one
 
 
 def _prepared_graph(spec: EncoderSpec, folder: Path, graph: Path) -> "onnxruntime.InferenceSession":
