@@ -7,12 +7,16 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 from vqg_models.errors import VqgError
+from vqg_models.gpus import has_gpu
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    if name == "cuda" and not torch.cuda.is_available():
-        raise VqgError("device=cuda, but PyTorch sees no GPU. Use device=auto or device=cpu.")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+    if name == "cuda" and not has_gpu():
+        raise VqgError(
+            f"device=cuda, but there is no GPU that PyTorch {torch.__version__} can use. If you have one, update its "
+            "driver, or install a PyTorch that is built for it. Otherwise use device=auto or device=cpu."
+        )
+    return torch.device("cuda" if name != "cpu" and has_gpu() else "cpu")
 
 
 def has_bfloat16(device: torch.device) -> bool:
