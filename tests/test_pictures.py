@@ -126,10 +126,21 @@ def test_a_resolution_as_text_keeps_the_rotation(resolution):
     assert gap(content, decode(saved(PICTURE, "JPEG")).rotate(-90, expand=True)) == 0
 
 
-def test_a_tiffs_mistyped_tags_are_passed_over():
+def test_a_tiff_that_pillow_cannot_read_is_refused_with_a_next_step():
     content = saved(PICTURE, "TIFF", resolution=72, resolution_unit=3)
     start = content.index(struct.pack("<HHI", 282, 5, 1))
-    assert gap(content[:start] + struct.pack("<HHI4s", 282, 2, 3, b"72") + content[start + 12 :], PICTURE) == 0
+    with pytest.raises(PictureError, match="saving it again"):
+        decode(content[:start] + struct.pack("<HHI4s", 282, 2, 3, b"72") + content[start + 12 :])
+
+
+@pytest.mark.parametrize("compression", ["raw", "tiff_lzw"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_tiff_is_turned_as_a_png_is(orientation, compression, tmp_path):
+    tags = Image.Exif()
+    tags[0x0112] = orientation
+    for picture in (PICTURE, PICTURE.convert("L")):
+        picture.save(tmp_path / "a.tif", exif=tags.tobytes(), compression=compression)
+        assert gap(tmp_path / "a.tif", decode(saved(picture, "PNG", exif=tags.tobytes()))) == 0
 
 
 @pytest.mark.parametrize("at", [33, -12], ids=["before the pixels", "after them"])
@@ -198,7 +209,7 @@ assert state() == before
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "HEIF", "BMP"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "HEIF", "BMP"])
 def test_pillows_own_limit_does_not_apply_in_any_thread(kind, monkeypatch):
     content = saved(PICTURE, kind)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)

@@ -11,47 +11,29 @@ import zlib
 from collections.abc import Iterator
 from typing import IO
 
-from PIL import Image, ImageFile, TiffImagePlugin
+from PIL import Image, ImageFile
 from PIL.AvifImagePlugin import AvifImageFile
 from PIL.BmpImagePlugin import BmpImageFile
 from PIL.GifImagePlugin import GifImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 from PIL.PpmImagePlugin import PpmImageFile
+from PIL.TiffImagePlugin import TiffImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 from pillow_heif import HeifImageFile
 
 MAX_PROFILE_BYTES = 32 << 20
 
+_READERS = (JpegImageFile, PngImageFile, WebPImageFile, TiffImageFile, BmpImageFile, GifImageFile, PpmImageFile)
 _JPEG, _PNG = b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n"
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
 _APP1, _APP2, _ADOBE, _COMMENT, _START_OF_SCAN = 0xE1, 0xE2, 0xEE, 0xFE, 0xDA
 
 
-class _Tiff(TiffImagePlugin.TiffImageFile):
-    """Pillow's reader, without its limit on pixels and without its use of tags that may be mistyped."""
-
-    def _setup(self) -> None:
-        for tag in (TiffImagePlugin.X_RESOLUTION, TiffImagePlugin.Y_RESOLUTION):
-            if tag in self.tag_v2:
-                del self.tag_v2[tag]
-        super()._setup()
-
-    def load_prepare(self) -> None:
-        if self._im is None:
-            self.im = Image.core.new(self.mode, self._tile_size)
-        super().load_prepare()
-
-    def load_end(self) -> None:
-        self._size = self.im.size  # It is turned upright later, as other formats are.
-        with contextlib.suppress(Exception):
-            self.getexif()  # Now, while the file is open.
-
-
 def _reader(start: bytes) -> type[ImageFile.ImageFile] | None:
     if start[4:8] == b"ftyp":
         return AvifImageFile if b"avif" in start or b"avis" in start else HeifImageFile
-    for reader in (JpegImageFile, PngImageFile, WebPImageFile, _Tiff, BmpImageFile, GifImageFile, PpmImageFile):
+    for reader in _READERS:
         _, accepts = Image.OPEN[str(reader.format)]
         if accepts and accepts(start):
             return reader

@@ -110,7 +110,8 @@ def _explained(error: Exception) -> PictureError:
         return PictureError(f"too many pixels for its format: {error}")
     if isinstance(error, MemoryError):
         return PictureError("too large for the memory that is free")
-    return PictureError(f"damaged picture: {str(error)[:200] or type(error).__name__}")
+    cause = str(error)[:200] or type(error).__name__
+    return PictureError(f"damaged picture, which saving it again from a viewer may mend: {cause}")
 
 
 def _shrunk(
