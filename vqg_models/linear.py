@@ -74,21 +74,10 @@ class Shortlist:
 
     def __call__(self, rows: Tensor, barred: int | None = None) -> Tensor:
         quantised = (_rounded(rows) * 127).add_(128.5).to(torch.uint8)
-        rough = torch.ops.onednn.qlinear_pointwise(
-            quantised,
-            1 / 127,
-            128,
-            self.packed,
-            self.scales,
-            self.zeros,
-            self.bias,
-            1.0,
-            0,
-            torch.float32,
-            "none",
-            [],
-            "",
-        )[: len(rows)]
+        inputs = quantised, 1 / 127, 128  # With their scale and zero point.
+        weights = self.packed, self.scales, self.zeros
+        as_fp32 = 1.0, 0, torch.float32
+        rough = torch.ops.onednn.qlinear_pointwise(*inputs, *weights, self.bias, *as_fp32, "none", [], "")[: len(rows)]
         # topk is slow on a long row. Folded into GROUP stripes, the best outputs lie in the best columns.
         stripes = rough.view(len(rows), GROUP, -1)
         columns = stripes.amax(1).topk(SHORTLIST, sorted=False).indices

@@ -1,5 +1,10 @@
 """Where a model runs."""
 
+import atexit
+import os
+import shutil
+import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -18,7 +23,21 @@ class Runtime:
 
 @cache
 def shared_cache(name: str) -> Path:
-    """A folder in the Hugging Face cache, for what is worked out from published weights."""
-    from huggingface_hub import cached_assets_path
+    """A folder that can be written, for what is worked out from published weights.
 
-    return Path(cached_assets_path("vqg", name))
+    It lies in the Hugging Face cache. If that is read-only, it lies in the user's own, or else is temporary.
+    """
+    from huggingface_hub.constants import HF_ASSETS_CACHE
+
+    shared = Path(HF_ASSETS_CACHE, "vqg", name, "default").absolute()
+    own = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "vqg", name).expanduser()
+    for folder in (shared, own):
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            return folder
+    temporary = Path(tempfile.mkdtemp(prefix="vqg-"))
+    atexit.register(shutil.rmtree, temporary, ignore_errors=True)
+    for prepared in shared.glob("*"):  # Otherwise every start would prepare them again.
+        (temporary / prepared.name).symlink_to(prepared)
+    return temporary

@@ -80,11 +80,11 @@ def test_a_sample_that_only_just_meets_the_limits_is_not_trusted():
 
 
 def test_weights_that_cannot_be_had_are_an_error(monkeypatch, tmp_path):
-    def offline(*_):
+    def offline(*_, **__):
         raise OSError("no route")
 
     monkeypatch.setattr(backbones, "hf_hub_download", offline)
-    monkeypatch.setattr(backbones, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(backbones, "in_cache", lambda *_: None)
     with pytest.raises(VqgError, match=r"Cannot get the weights of vgg19.*no route"):
         backbones.describe("vgg19", "fc7")
     with pytest.raises(VqgError, match="Did you mean 'vgg16'"):
@@ -101,6 +101,6 @@ def test_half_precision_on_cuda_is_faithful_and_independent_of_the_batch(scenes,
     paths, plain = sorted(scenes.glob("coco/train2014/*"))[:20], backbones.describe("resnet18", "pooled")
     pixels = [square_pixels(Image.open(path), plain.size) for path in paths]
     spec, _ = calibration.calibrate(plain, tmp_path, pixels, tmp_path, torch.device("cuda"))
-    encoder = Encoder(spec, tmp_path, tmp_path, batch_size=8)
+    encoder = Encoder(spec, tmp_path, tmp_path, "cuda", batch_size=8)
     assert spec.precision == "fp16"
     assert (vectors(encoder, paths)[11] == vectors(encoder, paths[11:12])).all()

@@ -1,12 +1,11 @@
 """Where nouns lie in CLIP's space, and how well each fits a photograph."""
 
-import hashlib
 import logging
-import uuid
 from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
+from vqg_models.array_cache import kept_arrays
 from vqg_models.runtime import shared_cache
 from vqg_models.selection.nouns import subjects_by_name, usual_tag
 from vqg_models.selection.words import ANIMALS
@@ -44,21 +43,15 @@ class NounSpace:
 
     def _common(self) -> tuple[list[str], np.ndarray]:
         nouns = sorted(name for name in subjects_by_name() if " " not in name and usual_tag(name) in ("NN", "VB"))
-        path = (
-            shared_cache("nouns")
-            / f"{hashlib.sha256(repr([PROMPT, nouns, sorted(ANIMALS)]).encode()).hexdigest()[:20]}.npz"
-        )
-        if not path.exists():
-            log.info("Preparing the premise check's nouns, once")
-            names = [name for name in nouns if self._tower.length(name) == 1]
-            groups = [*chunks(names, 128), *([name] for name in sorted(ANIMALS.difference(names)))]
-            names = [name for group in groups for name in group]
-            vectors = np.concatenate([self._tower.embed(list(map(PROMPT.format, group))) for group in groups])
-            scratch = path.with_name(f"{uuid.uuid4().hex}.npz")
-            np.savez(scratch, names=names, vectors=vectors)
-            scratch.replace(path)
-        with np.load(path) as file:
-            return file["names"].tolist(), file["vectors"]
+        kept = kept_arrays(shared_cache("nouns"), repr([PROMPT, nouns, sorted(ANIMALS)]), lambda: self._embed(nouns))
+        return kept["names"].tolist(), kept["vectors"]
+
+    def _embed(self, nouns: list[str]) -> dict[str, np.ndarray]:
+        log.info("Preparing the premise check's nouns, once")
+        names = [name for name in nouns if self._tower.length(name) == 1]
+        groups = [*chunks(names, 128), *([name] for name in sorted(ANIMALS.difference(names)))]
+        vectors = [self._tower.embed(list(map(PROMPT.format, group))) for group in groups]
+        return {"names": np.concatenate(groups), "vectors": np.concatenate(vectors)}
 
     def _vector(self, name: str) -> np.ndarray:
         if name in self.row:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import timm
 import torch
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import hf_hub_download
 from torch import Tensor, nn
 
 from vqg_models.errors import VqgError, unknown
-from vqg_models.vision.pretrained import sha256
+from vqg_models.vision.pretrained import REVISIONS, in_cache, sha256
 from vqg_models.vision.spec import ALIASES, EncoderSpec, resolve_layer
 
 WEIGHT_FILES = ("model.safetensors", "open_clip_model.safetensors")
@@ -71,11 +71,11 @@ def published_weights(name: str) -> Path:
     repository = _configuration(name).hf_hub_id
     problem = "timm publishes none"
     for file in WEIGHT_FILES if repository else ():
-        if isinstance(cached := try_to_load_from_cache(repository, file), str):
-            return Path(cached)
+        if cached := in_cache(repository, file):
+            return cached
     for file in WEIGHT_FILES if repository else ():
         try:
-            return Path(hf_hub_download(repository, file))
+            return Path(hf_hub_download(repository, file, revision=REVISIONS.get(repository)))
         except Exception as error:  # The hub's client raises its transport's errors as well as its own.
             problem = f"{repository}: {str(error).strip().splitlines()[0]}"
     raise VqgError(

@@ -32,26 +32,26 @@ def read_tensors(names: Sequence[str]) -> list[Tensor]:
         return [file.get_tensor(name) for name in names]
 
 
+def _layer(number: int) -> nn.Module:
+    layer = nn.TransformerEncoderLayer(
+        WIDTH, HEADS, 4 * WIDTH, 0.0, _quick_gelu, batch_first=True, norm_first=True, device="meta"
+    )
+    ours = list(layer.state_dict())
+    split = (name.partition(".") for name in ours)
+    theirs = [f"transformer.resblocks.{number}.{_PARTS[part]}.{rest}" for part, _, rest in split]
+    layer.load_state_dict(dict(zip(ours, read_tensors(theirs), strict=True)), assign=True)
+    return layer.eval()
+
+
 class TextTower:
+    """open_clip reads the same file to the same vectors, but takes seconds to import and to load it."""
+
     def __init__(self) -> None:
         self.tokenizer = Tokenizer.from_file(str(model_file(CLIP, TOKENIZER)))
         self.dtype = torch.bfloat16 if has_bfloat16(torch.device("cpu")) else torch.float32
         names = ["token_embedding.weight", "positional_embedding", "ln_final.weight", "ln_final.bias"]
         self.tokens, self.positions, self.gain, self.bias, self.projection = read_tensors([*names, "text_projection"])
-
-    @cached_property
-    def layers(self) -> list[nn.Module]:
-        layers: list[nn.Module] = []
-        for number in range(LAYERS):
-            layer = nn.TransformerEncoderLayer(
-                WIDTH, HEADS, 4 * WIDTH, 0.0, _quick_gelu, batch_first=True, norm_first=True, device="meta"
-            )
-            ours = list(layer.state_dict())
-            split = (name.partition(".") for name in ours)
-            theirs = [f"transformer.resblocks.{number}.{_PARTS[part]}.{rest}" for part, _, rest in split]
-            layer.load_state_dict(dict(zip(ours, read_tensors(theirs), strict=True)), assign=True)
-            layers.append(layer.to(self.dtype).eval())
-        return layers
+        self.layers = [_layer(number).to(self.dtype) for number in range(LAYERS)]
 
     def length(self, text: str) -> int:
         return len(self.tokenizer.encode(text, add_special_tokens=False).ids)

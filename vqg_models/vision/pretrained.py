@@ -21,6 +21,17 @@ SIGLIP = "google/siglip-base-patch16-224"
 CLIP = "timm/vit_base_patch32_clip_224.openai"
 CLIP_WEIGHTS = "open_clip_model.safetensors"
 
+# Downloads name a commit, so that a publisher's later edit changes nothing. Any other model comes from `main`.
+REVISIONS = {
+    SMOLVLM: "753c1752602b5e739af7a7fa6947a635051897a3",
+    SMALLER_SMOLVLM: "d039ab0d4b9311b617e8ffec1d06c8464364aeb3",
+    SIGLIP: "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+    CLIP: "a6f597a30f7b82c51704746581f9a4e41421e878",
+    "timm/vgg16.tv_in1k": "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "timm/vit_small_patch14_dinov2.lvd142m": "4610ca143709d58a633b6397a74412c2c3842454",
+}
+
 
 @dataclass(frozen=True)
 class Published:
@@ -85,26 +96,38 @@ def model_file(name: str, file: str) -> Path:
     if name in PUBLISHED and sha256(path) != PUBLISHED[name].digests[file]:
         raise VqgError(
             f"{path} is not the file that this version of vqg was made for. "
-            f"Delete {path.resolve()} to download it again. If its publisher has changed it, upgrade vqg."
+            f"Delete {path.resolve()} to download it again."
         )
     return path
 
 
+def in_cache(name: str, file: str) -> Path | None:
+    """The pinned revision's file, or else that of `main`, unless vqg knows that it should have another digest."""
+    from huggingface_hub import try_to_load_from_cache
+
+    digest = PUBLISHED[name].digests.get(file) if name in PUBLISHED else None
+    for revision in (REVISIONS.get(name), "main"):
+        cached = try_to_load_from_cache(name, file, revision=revision)
+        if isinstance(cached, str) and (digest is None or sha256(Path(cached)) == digest):
+            return Path(cached)
+    return None
+
+
 def _cached_or_downloaded(name: str, file: str) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import hf_hub_download
 
     try:
-        cached = try_to_load_from_cache(name, file)
-        if isinstance(cached, str):
-            return Path(cached)
+        if cached := in_cache(name, file):
+            return cached
         if file.endswith(".safetensors"):
             size = f" ({PUBLISHED[name].megabytes:,} MB)" if name in PUBLISHED else ""
             log.info("Downloading %s%s into the Hugging Face cache, once", name, size)
-        return Path(hf_hub_download(name, file))
+        return Path(hf_hub_download(name, file, revision=REVISIONS.get(name)))
     except Exception as error:  # The hub's client raises its transport's errors as well as its own.
         cause = " ".join(str(error).split())[:200]
         raise VqgError(
-            f"Cannot get {file} of {name} ({cause}). Check the name, and the connection to huggingface.co."
+            f"Cannot get {file} of {name} ({cause}). Check the name, the connection to huggingface.co, "
+            "and that the Hugging Face cache ($HF_HOME) can be written."
         ) from None
 
 
@@ -121,10 +144,15 @@ def _no_progress_bars() -> Iterator[None]:
 
 def load_pretrained(architecture: Any, name: str, **text_settings: Any) -> Any:
     """A frozen model of a transformers class, in the precision of its file."""
+    from transformers import GenerationConfig
+
     values = json.loads(model_file(name, CONFIG).read_bytes())
     values["text_config"] = values.get("text_config", {}) | text_settings
-    configuration = architecture.config_class.from_dict(values)
+    # Not `from_dict`: for a line of its log it builds the class's defaults, and then warns of SigLIP's.
+    configuration = architecture.config_class(**values)
     folder = model_file(name, WEIGHTS).parent
+    # Given both, it reads nothing but the weights from their folder. The other files may be in another revision's.
+    given = {"config": configuration, "generation_config": GenerationConfig()}
     with _no_progress_bars():
-        model = architecture.from_pretrained(folder, config=configuration, dtype="auto", use_safetensors=True)
+        model = architecture.from_pretrained(folder, **given, dtype="auto", use_safetensors=True)
     return model.eval().requires_grad_(False)

@@ -1,7 +1,5 @@
 """SigLIP's vectors for photographs and nouns. Each is worked out once, and kept in a cache folder."""
 
-import hashlib
-import uuid
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -9,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from vqg_models.array_cache import kept_arrays
 from vqg_models.photograph import Photograph
 from vqg_models.vision.pretrained import SIGLIP, TOKENIZER, load_pretrained, model_file
 from vqg_models.vision.reading import READING_VERSION
@@ -69,12 +68,4 @@ class Siglip:
         return np.stack([self._kept(PROMPT.format(name), _Network.noun, name) for name in names])
 
     def _kept(self, key: str, embed: Callable[[_Network, Any], np.ndarray], subject: object) -> np.ndarray:
-        path = self.folder / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.npy"
-        try:
-            return np.load(path)
-        except (OSError, ValueError, EOFError):
-            vector = embed(_network(), subject)
-        scratch = path.with_name(f"{uuid.uuid4().hex}.npy")
-        np.save(scratch, vector)
-        scratch.replace(path)
-        return vector
+        return kept_arrays(self.folder, key, lambda: {"vector": embed(_network(), subject)})["vector"]
