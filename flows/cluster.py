@@ -1,14 +1,17 @@
 """Spreads a stage's shards over Dask workers that share the workspace's file system."""
 
+import fcntl
 import logging
 import os
+import platform
+import tempfile
 import threading
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +21,9 @@ from distributed import Client, KilledWorker, LocalCluster
 from vqg.flows.process import tune_process
 from vqg.flows.servers import HOST
 from vqg.storage.workspace import Workspace
-from vqg.tasks.step import Spread
+from vqg.tasks.step import Device, Spread
 from vqg_models.errors import VqgError
+from vqg_models.gpus import has_gpu
 from vqg_models.streams import cores
 
 log = logging.getLogger(__name__)
@@ -31,10 +35,10 @@ _one_at_a_time = threading.Lock()
 
 def _call(function: Callable[[Any], Any], item: Any, threads: int) -> Any:
     """Runs on a worker. PyTorch's random numbers and thread count belong to the whole process, so tasks take turns."""
-    _prepare_worker()
-    import torch
-
     with _one_at_a_time:
+        _prepare_worker()
+        import torch
+
         torch.set_num_threads(threads)  # Sums are split by thread, so equal results need an equal count.
         return function(item)
 
@@ -43,35 +47,41 @@ def _cannot_see(paths: list[Path]) -> list[str]:
     return [str(path) for path in paths if not path.exists()]
 
 
-def _give_gpu(dask_worker: Any, addresses: list[str]) -> None:
-    """Workers on one machine take its GPUs in turn."""
+@cache
+def _prepare_worker() -> None:
+    """Before a worker's first task, however late it has joined."""
+    tune_process()
     import torch
 
-    neighbours = [
-        address for address in addresses if address.rpartition(":")[0] == dask_worker.address.rpartition(":")[0]
-    ]
-    if torch.cuda.device_count() > 1 and not torch.cuda.is_initialized():
-        every_gpu = ",".join(map(str, range(torch.cuda.device_count())))
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES", every_gpu).split(",")
-        os.environ["CUDA_VISIBLE_DEVICES"] = visible[neighbours.index(dask_worker.address) % len(visible)]
+    if (gpus := torch.cuda.device_count()) > 1:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus)))).split(",")
+        os.environ["CUDA_VISIBLE_DEVICES"] = visible[_take_place() % gpus]
 
 
-def _prepare_worker() -> None:
-    tune_process()
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # Workers may share cores, and must not spin on them.
+def _take_place() -> int:
+    """The lowest number that no living worker on this machine has. Its lock is held until this process ends."""
+    place = 0
+    while True:
+        path = Path(tempfile.gettempdir(), f"vqg-worker-{platform.node()}-{os.getuid()}-{place}.lock")
+        descriptor = os.open(path, os.O_CREAT | os.O_RDWR | os.O_NOFOLLOW, 0o600)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return place
+        except BlockingIOError:
+            os.close(descriptor)
+            place += 1
 
 
 @contextmanager
-def cluster(address: str, workspace: Workspace, data: Path | None) -> Iterator[Spread]:
+def cluster(address: str, workspace: Workspace, data: Path | None, device: Device) -> Iterator[Spread]:
     import torch
 
     with ExitStack() as stack:
         stack.enter_context(dask.config.set({"temporary-directory": str(workspace.cache / "tmp")}))
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
         try:
-            client = stack.enter_context(
-                Client(_local(stack) if address == "local" else address, timeout=CONNECT_SECONDS)
-            )
+            scheduler = stack.enter_context(_local(device)) if address == "local" else address
+            client = stack.enter_context(Client(scheduler, timeout=CONNECT_SECONDS))
             client.wait_for_workers(1, timeout=WORKER_SECONDS)
         except (OSError, ValueError) as error:
             raise VqgError(f"No Dask cluster with a worker answers at {address}: {error}") from None
@@ -92,11 +102,11 @@ def cluster(address: str, workspace: Workspace, data: Path | None) -> Iterator[S
         yield spread
 
 
-def _local(stack: ExitStack) -> LocalCluster:
+def _local(device: Device) -> LocalCluster:
     import torch
 
-    workers = torch.cuda.device_count() or min(4, max(2, cores() // 4))
-    local = LocalCluster(
+    workers = torch.cuda.device_count() if device != "cpu" and has_gpu() else min(4, max(2, cores() // 4))
+    return LocalCluster(
         n_workers=workers,
         threads_per_worker=1,
         host=HOST,
@@ -104,7 +114,6 @@ def _local(stack: ExitStack) -> LocalCluster:
         memory_limit=0,
         silence_logs=logging.CRITICAL,
     )
-    return stack.enter_context(local)
 
 
 def _check_workers(client: Client, workspace: Workspace, data: Path | None) -> None:
@@ -122,8 +131,7 @@ def _check_workers(client: Client, workspace: Workspace, data: Path | None) -> N
             for worker, paths in blind.items()
         )
         raise VqgError(f"Dask workers must share the workspace and the data at the same paths: {names}.")
-    client.run(_prepare_worker)
-    client.run(_give_gpu, addresses=sorted(unseen))
+    client.run(tune_process)  # Now, since unpacking a task may import PyTorch.
     log.info("Using %d Dask workers", len(unseen))
 
 

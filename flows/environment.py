@@ -46,8 +46,8 @@ def _keep_profile() -> None:
     except ValueError as error:
         raise VqgError(f"Your Prefect profiles in {path} cannot be read: {error}. Mend or remove that file.") from None
     profile = document.get("profiles", {}).get(os.environ.get("PREFECT_PROFILE") or document.get("active"), {})
-    if profile.get("PREFECT_API_URL") and not os.environ.get("PREFECT_API_URL"):
-        os.environ["PREFECT_API_URL"] = profile["PREFECT_API_URL"]
+    if address := profile.get("PREFECT_API_URL"):
+        os.environ.setdefault("PREFECT_API_URL", address)  # An empty one stands, and means the workspace's server.
 
 
 def prepare(workspace: Workspace) -> None:

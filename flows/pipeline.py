@@ -48,7 +48,7 @@ def run_stages(execution: Execution) -> None:
     if execution.dask:
         from vqg.flows.cluster import cluster
 
-        from_cluster = cluster(execution.dask, execution.workspace, execution.config.data.path)
+        from_cluster = cluster(execution.dask, execution.workspace, execution.config.data.path, execution.config.device)
 
     def as_task(step: Step, spread: Spread) -> Any:
         return _as_task(str(step), partial(execution.perform, step, spread))
@@ -92,7 +92,7 @@ def run_now(execution: Execution) -> None:
         if problem := client.api_healthcheck():
             raise VqgError(
                 f"The Prefect server that PREFECT_API_URL or your Prefect profile names does not answer ({problem}). "
-                "Start it, or run with PREFECT_PROFILE=ephemeral and no PREFECT_API_URL to use a temporary one."
+                "Start it, or use a temporary one by setting that variable to nothing: PREFECT_API_URL= vqg run ..."
             )
     seen: list[str] = []
 

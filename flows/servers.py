@@ -102,4 +102,4 @@ def prefect_server(
                 server.wait_for(f"{url}/health")
             yield server
     finally:
-        del os.environ["PREFECT_API_URL"]
+        os.environ["PREFECT_API_URL"] = ""  # Were it unset, a profile's address would take its place.

@@ -39,19 +39,8 @@ def serve_mlflow(workspace: Workspace, port: int) -> None:
 
         with locked(workspace.locks / "tracking", "MLflow"):
             experiment = Tracker(workspace).experiment
-        arguments = [
-            "mlflow",
-            "server",
-            "--backend-store-uri",
-            uri,
-            "--host",
-            HOST,
-            "--port",
-            str(port),
-            "--workers",
-            "1",
-        ]
-        arguments += ["--no-serve-artifacts", "--default-artifact-root", artifact_root(workspace)]
+        arguments = ["mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
+        arguments += ["--backend-store-uri", uri, "--default-artifact-root", artifact_root(workspace)]
         with service(
             "MLflow", arguments, workspace.mlflow / "server.log", MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false"
         ) as server:
@@ -75,15 +64,11 @@ def serve_schedule(
         raise VqgError(f"--data {config.data.path} does not exist.")
     environment.prepare(workspace.create())
     # A flow run starts in a folder of its own, so every path is made absolute.
-    paths = {
-        "data.path": config.data.path,
-        "features.weights": config.features.weights,
-        "place.weights": config.place.weights,
-    }
+    paths = {"features.weights": config.features.weights, "place.weights": config.place.weights}
     paths |= {f"systems.{name}": file for name, file in config.systems.items()}
     if config.train.init_from and Path(config.train.init_from).is_dir():
         paths["train.init_from"] = Path(config.train.init_from).resolve()
-    overrides = [*overrides, *(f"{key}={path}" for key, path in paths.items() if path and key != "data.path")]
+    overrides = [*overrides, *(f"{key}={path}" for key, path in paths.items() if path)]
     parameters = {
         "config": source if source in PRESETS else str(Path(source).resolve()),
         "overrides": overrides,

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
@@ -51,6 +52,33 @@ def test_a_cluster_that_loses_a_worker_gives_the_single_process_results(workspac
             assert run.wait(400) == 0, log.read_text()
     assert "epoch 1:" not in log.read_text()  # The training was the worker's.
     assert contents(shared) == contents(workspace)
+
+
+WORKER_WITH_THREE_GPUS = """
+import os, sys
+from unittest.mock import Mock
+sys.modules["torch"] = Mock(**{"cuda.device_count.return_value": 3})
+from vqg.flows.cluster import _call
+print(_call(os.environ.get, "CUDA_VISIBLE_DEVICES", 1), flush=True)
+input()
+"""
+
+
+def test_a_worker_takes_a_free_gpu_whenever_it_joins(tmp_path):
+    environment = os.environ | {"TMPDIR": str(tmp_path), "CUDA_VISIBLE_DEVICES": "4,5,6"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with ExitStack() as stack:
+
+        def join():
+            command = [sys.executable, "-c", WORKER_WITH_THREE_GPUS]
+            worker = stack.enter_context(subprocess.Popen(command, env=environment, **pipes))
+            stack.callback(worker.kill)
+            return worker, worker.stdout.readline().strip()
+
+        (first, first_gpu), (_, second_gpu) = join(), join()
+        first.kill()
+        first.wait()
+        assert (first_gpu, second_gpu, join()[1]) == ("4", "5", "4")
 
 
 @pytest.mark.slow

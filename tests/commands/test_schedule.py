@@ -1,5 +1,7 @@
+import os
 import re
 import signal
+import tempfile
 
 import httpx
 import psutil
@@ -7,7 +9,9 @@ import pytest
 from driving import TINY, VQG, all_ended, cli, started, wait_until
 from huggingface_hub.constants import HF_HOME
 
+from vqg.flows import environment
 from vqg.flows.servers import free_port
+from vqg.storage.workspace import Workspace
 
 
 def outside_system(folder):
@@ -31,6 +35,31 @@ def check_that_a_profile_is_followed(api, workspace, scenes, tmp_path):
     command = ["run", "demo", "name=by-profile", *outside_system(tmp_path), "--data", scenes, "--until", "generate"]
     cli(*command, "-w", workspace.root, PREFECT_HOME=str(tmp_path / "prefect"), PREFECT_PROFILES_PATH="")
     assert httpx.post(f"{api}/flow_runs/count", json={"flow_runs": {"name": {"any_": ["by-profile"]}}}).json() == 1
+
+
+@pytest.fixture
+def dead_profile(tmp_path):
+    """As `prefect config set` leaves it: in the default profile, which is named ephemeral."""
+    address = f"http://127.0.0.1:{free_port()}/api"
+    path = tmp_path / "profiles.toml"
+    path.write_text(f'active = "ephemeral"\n[profiles.ephemeral]\nPREFECT_API_URL = "{address}"\n')
+    return path
+
+
+def test_an_empty_address_sets_a_profile_aside(dead_profile, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", tempfile.tempdir)
+    for given, is_followed in (({}, True), ({"PREFECT_API_URL": ""}, False)):
+        monkeypatch.setattr(os, "environ", {"PREFECT_PROFILES_PATH": str(dead_profile), **given})
+        environment.prepare(Workspace(tmp_path / "w").create())
+        assert bool(os.environ["PREFECT_API_URL"]) == is_followed
+
+
+@pytest.mark.slow
+def test_the_advice_on_a_server_that_is_down_works(dead_profile, scenes, tmp_path):
+    command = ["run", "demo", *TINY, "--data", scenes, "--until", "merge", "-w", tmp_path / "w"]
+    error = cli(*command, code=1, PREFECT_PROFILES_PATH=str(dead_profile)).stderr
+    advice = dict(re.findall(r"(PREFECT_\w+)=(\S*)", error))
+    cli(*command, PREFECT_PROFILES_PATH=str(dead_profile), **advice)
 
 
 @pytest.mark.parametrize(("cron", "message"), [("0 0 2 * * *", "sixth as seconds"), ("0 25 * * *", "not valid")])
