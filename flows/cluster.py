@@ -8,7 +8,7 @@ import tempfile
 import threading
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
@@ -73,7 +73,7 @@ def _take_place() -> int:
 
 
 @contextmanager
-def cluster(address: str, workspace: Workspace, data: Path | None, device: Device) -> Iterator[Spread]:
+def cluster(address: str, workspace: Workspace, data: Sequence[Path], device: Device) -> Iterator[Spread]:
     import torch
 
     with ExitStack() as stack:
@@ -116,20 +116,17 @@ def _local(device: Device) -> LocalCluster:
     )
 
 
-def _check_workers(client: Client, workspace: Workspace, data: Path | None) -> None:
+def _check_workers(client: Client, workspace: Workspace, data: Sequence[Path]) -> None:
     token = workspace.cache / "tmp" / f"visible-{uuid.uuid4().hex}"  # An old copy of the workspace would not have it.
     token.touch()
     try:
-        unseen = client.run(_cannot_see, [token, *([data] if data else [])])
+        unseen = client.run(_cannot_see, [token, *data])
     except Exception as error:  # Whatever a worker raised as it imported this module.
         raise VqgError(f"A Dask worker cannot run vqg ({error}). Install the same version on every worker.") from None
     finally:
         token.unlink()
-    if blind := {worker: paths for worker, paths in unseen.items() if paths}:
-        names = "; ".join(
-            f"{worker} cannot see {workspace.root if paths[0] == str(token) else data}"
-            for worker, paths in blind.items()
-        )
+    if blind := [f"{worker} cannot see {', '.join(paths)}" for worker, paths in unseen.items() if paths]:
+        names = "; ".join(blind).replace(str(token), str(workspace.root))
         raise VqgError(f"Dask workers must share the workspace and the data at the same paths: {names}.")
     client.run(tune_process)  # Now, since unpacking a task may import PyTorch.
     log.info("Using %d Dask workers", len(unseen))

@@ -33,6 +33,7 @@ from vqg_models.errors import VqgError
 log = logging.getLogger(__name__)
 
 RECORD_SECONDS = 20
+Data = str | list[str] | None
 
 
 def _as_task(name: str, work: Callable[[], Any]) -> Any:
@@ -48,7 +49,9 @@ def run_stages(execution: Execution) -> None:
     if execution.dask:
         from vqg.flows.cluster import cluster
 
-        from_cluster = cluster(execution.dask, execution.workspace, execution.config.data.path, execution.config.device)
+        from_cluster = cluster(
+            execution.dask, execution.workspace, execution.config.data.paths, execution.config.device
+        )
 
     def as_task(step: Step, spread: Spread) -> Any:
         return _as_task(str(step), partial(execution.perform, step, spread))
@@ -119,7 +122,7 @@ def _lasting(workspace: str | None) -> Path:
 
 
 def _deployed(
-    config: str, overrides: list[str], data: str | None, workspace: str | None, dask: str | None, selection: Selection
+    config: str, overrides: list[str], data: Data, workspace: str | None, dask: str | None, selection: Selection
 ) -> None:
     logging.getLogger("vqg").setLevel(logging.INFO)
     tune_process()
@@ -138,7 +141,7 @@ def _deployed(
 def pipeline(
     config: str = "best",
     overrides: list[str] | None = None,
-    data: str | None = None,
+    data: Data = None,
     workspace: str | None = None,
     dask: str | None = None,
 ) -> None:
@@ -152,7 +155,7 @@ def single_stage(
     force: bool = False,
     config: str = "best",
     overrides: list[str] | None = None,
-    data: str | None = None,
+    data: Data = None,
     workspace: str | None = None,
     dask: str | None = None,
 ) -> None:
@@ -166,7 +169,7 @@ def compare_samplers(
     samplers: list[str] | None = None,
     config: str = "best",
     overrides: list[str] | None = None,
-    data: str | None = None,
+    data: Data = None,
     workspace: str | None = None,
     dask: str | None = None,
 ) -> None:

@@ -53,15 +53,15 @@ def serve_schedule(
     workspace: Workspace,
     source: str,
     overrides: list[str],
-    data: str | None,
+    data: list[str] | None,
     cron: str | None,
     dask: str | None,
     port: int,
 ) -> None:
     config = load_config(source, overrides, data)
     plan(config, workspace)  # Mistakes show now, not at two in the morning.
-    if config.data.path and not config.data.path.exists():
-        raise VqgError(f"--data {config.data.path} does not exist.")
+    if missing := [path for path in config.data.paths if not path.exists()]:
+        raise VqgError(f"--data {missing[0]} does not exist.")
     environment.prepare(workspace.create())
     # A flow run starts in a folder of its own, so every path is made absolute.
     paths = {"features.weights": config.features.weights, "place.weights": config.place.weights}
@@ -72,7 +72,7 @@ def serve_schedule(
     parameters = {
         "config": source if source in PRESETS else str(Path(source).resolve()),
         "overrides": overrides,
-        "data": config.data.path and str(config.data.path),
+        "data": config.data.model_dump(mode="json")["path"],
         "workspace": str(workspace.root),
         "dask": dask,
     }

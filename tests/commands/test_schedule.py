@@ -6,12 +6,13 @@ import tempfile
 import httpx
 import psutil
 import pytest
-from driving import TINY, VQG, all_ended, cli, started, wait_until
+from driving import TINY, VQG, all_ended, cli, cli_here, started, wait_until
 from huggingface_hub.constants import HF_HOME
 
 from vqg.flows import environment
 from vqg.flows.servers import free_port
 from vqg.storage.workspace import Workspace
+from vqg_models.errors import VqgError
 
 
 def outside_system(folder):
@@ -65,6 +66,13 @@ def test_the_advice_on_a_server_that_is_down_works(dead_profile, scenes, tmp_pat
 @pytest.mark.parametrize(("cron", "message"), [("0 0 2 * * *", "sixth as seconds"), ("0 25 * * *", "not valid")])
 def test_a_bad_cron_line_is_refused_before_anything_starts(tmp_path, cron, message):
     assert message in cli("schedule", "demo", "--cron", cron, "-w", tmp_path, code=1).stderr
+
+
+def test_every_table_of_a_schedule_must_exist(tmp_path):
+    (tmp_path / "here.csv").write_text("image,question\na.png,Why?\n")
+    tables = ["--data", tmp_path / "gone.csv", "--data", tmp_path / "here.csv"]
+    with pytest.raises(VqgError, match=r"gone\.csv"):
+        cli_here("schedule", "demo", *tables, "--cron", "never", "-w", tmp_path / "w")
 
 
 def test_a_schedule_fires_on_a_real_server_and_everything_stops_with_it(workspace, scenes, tmp_path):
