@@ -3,6 +3,7 @@
 import ctypes
 import re
 from functools import cache
+from pathlib import Path
 
 
 @cache
@@ -13,6 +14,8 @@ def has_gpu() -> bool:
 
     if not torch.cuda.is_available():  # The driver is too old for this PyTorch, or it was built without CUDA.
         return False
+    if torch.version.hip:  # AMD's build, whose kernels have other names.
+        return True
     card = torch.cuda.get_device_capability()
     return any(_runs_on(card, kernels) for kernels in torch.cuda.get_arch_list())
 
@@ -21,7 +24,7 @@ def _driver_finds_a_card() -> bool:
     try:
         return ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
     except OSError:
-        return False
+        return Path("/dev/kfd").exists()  # AMD's.
 
 
 def _runs_on(card: tuple[int, int], kernels: str) -> bool:

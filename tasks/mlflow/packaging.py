@@ -29,7 +29,8 @@ def requirements() -> list[str]:
 
 
 def package(model: Path, target: Path) -> None:
-    answer = [ColSpec(Array("string"), "questions"), ColSpec(Array("double"), "confidence"), ColSpec("string", "error")]
+    answer = [ColSpec(Array("string"), name) for name in ("questions", "question_ids", "answers")]
+    answer += [ColSpec(Array("double"), "confidence"), ColSpec("string", "style"), ColSpec("string", "error")]
     signature = ModelSignature(
         Schema([ColSpec("string", "image")]),
         Schema(answer),

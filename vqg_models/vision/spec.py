@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vqg_models.errors import VqgError
+from vqg_models.older_formats import present_encoder
 from vqg_models.parts import Part
 from vqg_models.vision.pretrained import CONFIG, PUBLISHED, WEIGHTS, model_file, sha256
 from vqg_models.vision.reading import READING_VERSION
@@ -33,10 +34,6 @@ class Quantisation(Part):
     block_size: int = 128
 
 
-# That of specs which name none.
-FORMAT_1_QUANTISATION = Quantisation(seven_bits=True, kept_in_fp32="/(fc2|blocks.0)/", block_size=128)
-
-
 @dataclass(frozen=True)
 class EncoderSpec:
     backbone: str
@@ -58,10 +55,9 @@ class EncoderSpec:
 
     @staticmethod
     def load(folder: Path) -> "EncoderSpec":
-        values = json.loads((folder / SPEC_FILE).read_bytes())
+        values = present_encoder(json.loads((folder / SPEC_FILE).read_bytes()))
         if values["precision"] == "int8":
-            stored = values.get("quantisation")
-            values["quantisation"] = Quantisation(**stored) if stored else FORMAT_1_QUANTISATION
+            values["quantisation"] = Quantisation(**values["quantisation"])
         return EncoderSpec(**values)
 
 
