@@ -9,7 +9,8 @@ from pycocoevalcap.meteor.meteor import Meteor
 
 from benchmarks import baseline
 from benchmarks.timing import Measurement, rates
-from vqg_models.metrics import scorer
+from vqg_models.metrics import bleu, meteor_scores, scorer
+from vqg_models.metrics.evaluation import as_sentence
 from vqg_models.metrics.named import ACCURACY
 from vqg_models.text import tokenize
 
@@ -25,6 +26,13 @@ def measure(corpus: Path) -> list[Measurement]:
         _measure("score", rows, meteor, 500, 46, 44),
         _measure("score-all-distinct", rows, meteor, COLUMNS, COLUMNS, 1),
     ]
+
+
+def _forget() -> None:
+    """Drop what earlier rounds remembered."""
+    meteor_scores.aligned.clear()
+    as_sentence.cache_clear()
+    bleu.cook.cache_clear()
 
 
 def _measure(
@@ -54,7 +62,7 @@ def _measure(
         return IMAGES * COLUMNS
 
     def tuned(number: int) -> int:
-        scorer.forget()
+        _forget()
         card = scorer.score(samples[number + 1], references[number + 1], seen=set(pool))
         card.scores(), card.intervals()
         return IMAGES * count

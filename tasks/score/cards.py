@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import numpy as np
 
 from vqg.storage.store import Artifact
 from vqg_models.metrics.named import all_metrics
-
-if TYPE_CHECKING:
-    from vqg_models.metrics.scorecard import Scorecard
+from vqg_models.metrics.scorecard import Scorecard, has_value
 
 _TABLE = {"dataset": str, "split": str, "control": str}
 _LABELS = {"model": str, "sampler": str, "seed": int, "captions": str, "n_images": int, "n_listed": int}
 
 
-def write_scores(folder: Path, scored: Sequence[tuple[dict[str, Any], Iterable[str], "Scorecard"]]) -> None:
+def write_scores(folder: Path, scored: Sequence[tuple[dict[str, Any], Iterable[str], Scorecard]]) -> None:
     """From each result, with its photographs' ids and its card."""
     from vqg.storage.parquet import RowWriter, write_rows
 
@@ -26,36 +26,39 @@ def write_scores(folder: Path, scored: Sequence[tuple[dict[str, Any], Iterable[s
     columns = _TABLE | {"image_id": str} | dict.fromkeys(metrics, float) | statistics
     with RowWriter(folder / "images.parquet", columns) as writer:
         for result, image_ids, card in scored:
-            values = {name: array.tolist() for name, array in card.per_photograph().items()}
-            values |= {f"{name}_statistics": block.tolist() for name, block in card.blocks.items()}
-            writer.write(
-                _key(result) | {"image_id": image_id} | {name: column[row] for name, column in values.items()}
-                for row, image_id in enumerate(image_ids)
-            )
+            key = _key(result["dataset"], result["split"], result["control"])
+            rows: list[dict[str, Any]] = [{"image_id": image_id, **key} for image_id in image_ids]
+            for name, scores in card.per_photograph().items():
+                for place in np.flatnonzero(has_value(card.blocks[name])):  # The others are left null.
+                    rows[place] |= {name: scores[place], f"{name}_statistics": card.blocks[name][place].tolist()}
+            writer.write(rows)
 
 
-def _key(result: dict[str, Any]) -> dict[str, str]:
-    return {"dataset": result["dataset"], "split": result["split"], "control": result["control"] or ""}
+def _key(dataset: str, split: str, control: str | None) -> dict[str, str]:
+    return {"dataset": dataset, "split": split, "control": control or ""}
 
 
 def flattened(result: dict[str, Any]) -> dict[str, Any]:
-    """A result with each interval as two plain values."""
+    """A result with each interval as two plain values, or none where it has no interval."""
     ends = {
         f"{name}_{end}": value
         for name, interval in result["intervals"].items()
+        if interval
         for end, value in zip(("low", "high"), interval, strict=True)
     }
     return {name: value for name, value in result.items() if name != "intervals"} | ends
 
 
-def read_scorecard(scored: Artifact, result: dict[str, Any], metrics: Sequence[str] | None = None) -> "Scorecard":
-    import numpy as np
+def read_scorecard(scored: Artifact, dataset: str, split: str, control: str | None) -> Scorecard:
+    """Of the metrics that are known here, since a plug-in may have been removed."""
+    from vqg.storage.parquet import read_table
 
-    from vqg.storage.parquet import read_rows
-    from vqg_models.metrics.scorecard import Scorecard
-
-    names = [
-        name for name in metrics or result["intervals"] if name in all_metrics()
-    ]  # A plug-in may have been removed.
-    rows = read_rows(scored / "images.parquet", [f"{name}_statistics" for name in names], **_key(result))
-    return Scorecard({name: np.array([row[f"{name}_statistics"] for row in rows]) for name in names})
+    table, blocks = read_table(scored / "images.parquet", None, **_key(dataset, split, control)), {}
+    for name in (name for name in all_metrics() if name in table.column_names):
+        column = table[f"{name}_statistics"].combine_chunks()
+        present = column.is_valid().to_numpy(zero_copy_only=False)
+        if present.any():
+            rows = column.flatten().to_numpy().reshape(present.sum(), -1)
+            blocks[name] = np.full((len(table), rows.shape[1]), np.nan)
+            blocks[name][present] = rows
+    return Scorecard(blocks)

@@ -8,6 +8,7 @@ from typing import Any
 from vqg.tasks.merge.records import style_of
 from vqg.tasks.score.step import Entry, Scoring
 from vqg.tasks.step import Job
+from vqg_models.question import Question
 
 
 class Controls(Scoring):
@@ -20,8 +21,9 @@ class Controls(Scoring):
         from vqg.storage.parquet import read_rows
 
         training = read_rows(job.found["merge"] / "questions.parquet", ["dataset", "tokens"], split="train")
-        in_style = [row for row in training if style_of(row["dataset"]) == style_of(dataset)]
-        questions = [row["tokens"] for row in in_style or training]
+        style = style_of(dataset)
+        in_style = [row for row in training if style_of(row["dataset"]) == style]
+        questions = [Question(row["tokens"], style) for row in in_style or training]
         ((commonest, _),) = Counter(questions).most_common(1)
         yield Entry(dataset, split, references, [[commonest]] * len(references), "constant")
         drawn = [[random.Random(image_id).choice(questions)] for image_id in references]
@@ -31,4 +33,4 @@ class Controls(Scoring):
         }
         if len(shuffled) >= self.score.min_images:
             others = {image_id: texts[1:] for image_id, texts in shuffled.items()}
-            yield Entry(dataset, split, others, [texts[:1] for texts in shuffled.values()], "human")
+            yield Entry(dataset, split, others, [[Question(texts[0], style)] for texts in shuffled.values()], "human")

@@ -23,11 +23,13 @@ from vqg.tasks.train.learned import Learned
 from vqg_models.metrics.java import has_java
 from vqg_models.metrics.named import all_metrics
 from vqg_models.metrics.protocol import signature
-from vqg_models.question import texts_of
+from vqg_models.question import Question
+from vqg_models.vision.reading import READING_VERSION
 
 log = logging.getLogger(__name__)
 
 WRONG_IMAGE_SAMPLES = 10
+INPUT_VERSIONS = {"pictures": READING_VERSION}  # Of the metrics' inputs that no artifact's digest stands for.
 
 
 class ScoreSettings(Settings):
@@ -50,7 +52,7 @@ class Entry:
     dataset: str
     split: str
     references: dict[str, list[str]]
-    candidates: list[list[str]]
+    candidates: list[list[Question]]
     control: str | None = None
     captions: str | None = None
     sets: bool = False
@@ -58,12 +60,16 @@ class Entry:
 
 class Scoring(Step):
     stage = "score"
+    version = 2
 
     def __init__(self, name: str, settings: ScoreSettings, scope: Scope, merge: Merge, **needs: Step) -> None:
         self.score, self.scope, self.data, self.with_meteor = settings, scope, merge.data, settings.with_meteor
         values = settings.named("score") | scope.settings | {"score.meteor": self.with_meteor}
+        self.without = () if settings.grounding else ("grounding",)
         for key, metric in all_metrics().items():
-            values[f"metric.{key}"] = list(metric.identity(key).values())
+            if key not in self.without:
+                inputs = {need: INPUT_VERSIONS.get(need) for need in metric.inputs}
+                values[f"metric.{key}"] = [*metric.identity(key).values(), inputs]
         super().__init__(name, values, merge=merge, **needs)
 
     @abstractmethod
@@ -98,7 +104,7 @@ class Scoring(Step):
                     spread=job.spread,
                     photographs=[photographs[image_id] for image_id in entry.references],
                     cache=job.workspace.cache,
-                    without=() if self.score.grounding else ("grounding",),
+                    without=self.without,
                 )
                 result = self.labels(job, entry) | table | {"captions": entry.captions, "control": entry.control}
                 result |= card.scores() | {"n_images": len(card), "signature": signature(self.with_meteor)}
@@ -129,7 +135,8 @@ class Score(Scoring):
     def labels(self, job: Job, entry: Entry) -> dict[str, Any]:
         system = self._system(job)
         labels: dict[str, Any] = {"model": system.model, "sampler": system.sampler, "seed": system.seed}
-        lacking = [one for one, texts in zip(entry.references, entry.candidates, strict=True) if not texts]
+        asked = zip(entry.references, entry.candidates, strict=True)
+        lacking = [image_id for image_id, own in asked if not any(question.tokens for question in own)]
         if lacking and not entry.control:
             labels["lacking"] = lacking
         return labels
@@ -147,7 +154,7 @@ class Score(Scoring):
         if not rows:
             log.warning("%s has no questions for %s %s, and is left out of that table.", self.name, dataset, split)
             return
-        captions, written = rows[0].captions, {row.image_id: texts_of(row.questions) for row in rows}
+        captions, written = rows[0].captions, {row.image_id: row.questions for row in rows}
         own = [written[image_id] for image_id in references]
         yield Entry(dataset, split, references, own, captions=captions, sets=self._system(job).several)
         # Questions depend on their own photograph alone, so passing them on is feeding the model another one.
@@ -158,7 +165,7 @@ class Score(Scoring):
 
     def build(self, job: Job) -> dict[str, Any]:
         system = self._system(job)
-        facts = super().build(job) | {"generate": job.found["generate"].address}
+        facts = super().build(job) | {"generate": job.found["generate"].address, "seen": system.seen}
         if system.train:
             facts["train"] = system.train
         return facts | {"settings": system.settings | {"data": job.found["merge"].digest[:6]}}

@@ -1,17 +1,10 @@
 """BLEU-1 to 4, as pycocoevalcap computes them, from statistics that add up over sentences."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 from pycocoevalcap.bleu.bleu_scorer import precook
-
-from vqg_models.metrics.metric import SentenceMetric
-
-if TYPE_CHECKING:
-    from vqg_models.metrics.evaluation import Evaluation
 
 ORDERS = 4
 WIDTH = 2 + 2 * ORDERS  # Length, reference length, n-grams written, n-grams matched.
@@ -30,25 +23,14 @@ def statistics(length: int, reference_lengths: Sequence[int], matched: Sequence[
     return [length, closest, *(max(0, length - order) for order in range(ORDERS)), *matched]
 
 
+def silence(reference_lengths: Sequence[int]) -> list[int]:
+    """The worst counts that a question as long as the longest reference could have. Zeros would spare the precision."""
+    longest = max(reference_lengths)
+    return [0, *statistics(longest, [longest], [0] * ORDERS)[1:]]
+
+
 def bleu(totals: np.ndarray) -> np.ndarray:
     """[..., WIDTH] -> [..., 4]. The small constants are pycocoevalcap's."""
     precisions = (totals[..., 2 + ORDERS :] + 1e-15) / (totals[..., 2 : 2 + ORDERS] + 1e-9)
     ratio = (totals[..., :1] + 1e-15) / (totals[..., 1:2] + 1e-9)
     return precisions.cumprod(-1) ** (1 / np.arange(1, ORDERS + 1)) * np.exp(np.minimum(0, 1 - 1 / ratio))
-
-
-@dataclass(frozen=True)
-class Bleu(SentenceMetric):
-    order: int
-
-    meaning = "The share of a question's runs of up to this many words that people also used. Vague questions do well."
-
-    @property
-    def title(self) -> str:
-        return f"BLEU-{self.order}"
-
-    def of_sentences(self, evaluation: "Evaluation") -> np.ndarray:
-        return evaluation.overlaps[:, :WIDTH]
-
-    def reduce(self, totals: np.ndarray) -> np.ndarray:
-        return bleu(totals)[..., self.order - 1]

@@ -2,17 +2,9 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-import numpy as np
 
 from vqg_models.metrics import bleu
 from vqg_models.metrics.bleu import ORDERS, cook
-from vqg_models.metrics.metric import Metric, counted_once
-
-if TYPE_CHECKING:
-    from vqg_models.metrics.evaluation import Evaluation
 
 
 def diversity(times: Mapping[str, int]) -> tuple[list[float], list[float]]:
@@ -44,30 +36,3 @@ def diversity(times: Mapping[str, int]) -> tuple[list[float], list[float]]:
             totals[place] += count * value
     kinds = Counter(map(len, most))
     return [kinds[order] / max(1, totals[1 + order]) for order in (1, 2)], totals
-
-
-@dataclass(frozen=True)
-class DistinctNgrams(Metric):
-    order: int
-
-    of_sets = True
-    meaning = "Different words (1) or word pairs (2), as a share of all that a photograph's questions hold."
-
-    @property
-    def title(self) -> str:
-        return f"Distinct-{self.order}"
-
-    def statistics(self, evaluation: "Evaluation") -> np.ndarray:
-        return counted_once([shares[self.order - 1] for shares, _ in evaluation.diversities])
-
-
-@dataclass(frozen=True)
-class SelfBleu(Metric):
-    heading, of_sets = "Self-BLEU", True
-    meaning = "BLEU-4 of each question against the photograph's others. Lower is more varied."
-
-    def statistics(self, evaluation: "Evaluation") -> np.ndarray:
-        return np.array([totals for _, totals in evaluation.diversities])
-
-    def reduce(self, totals: np.ndarray) -> np.ndarray:
-        return bleu.bleu(totals)[..., ORDERS - 1]

@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from vqg_models.metrics import meteor
 from vqg_models.metrics.diversity import diversity
 from vqg_models.metrics.references import DocumentFrequency, References
 from vqg_models.photograph import Photograph
+from vqg_models.question import Question
 from vqg_models.text import tokenize
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
@@ -26,7 +28,7 @@ def as_sentence(text: str) -> str:
 
 @dataclass
 class Evaluation:
-    candidates: Sequence[Sequence[str]]  # For each photograph, the texts as written.
+    asked: Sequence[Sequence[Question | str]]  # For each photograph.
     references: Sequence[Sequence[str]]
     seen: Container[str] | None = None  # The training questions, as sentences.
     photographs: Sequence[Photograph] | None = None  # `vqg score` has none.
@@ -34,8 +36,17 @@ class Evaluation:
     aligning: Future[list[np.ndarray]] | None = None
 
     @cached_property
+    def questions(self) -> list[list[Question]]:
+        return [[Question(one) if isinstance(one, str) else one for one in own] for own in self.asked]
+
+    @cached_property
+    def candidates(self) -> list[list[str]]:
+        """The questions' texts, as written."""
+        return [[one if isinstance(one, str) else one.text for one in own] for own in self.asked]
+
+    @cached_property
     def written(self) -> list[Counter[str]]:
-        """How often each photograph got each sentence. No question at all counts as an empty one."""
+        """How often each photograph got each sentence. Silence, or a text without words, is the empty one."""
         written = []
         for texts in self.candidates:
             times = Counter[str]()
@@ -43,6 +54,11 @@ class Evaluation:
                 times[as_sentence(text)] += count
             written.append(times)
         return written
+
+    @cached_property
+    def distinct(self) -> list[list[str]]:
+        """Each photograph's different sentences, without silence."""
+        return [list(filter(None, times)) for times in self.written]
 
     @cached_property
     def reference_sentences(self) -> list[tuple[str, ...]]:
@@ -62,6 +78,11 @@ class Evaluation:
     def first(self) -> np.ndarray:
         return np.searchsorted(self.owner, np.arange(len(self.written)))
 
+    def averaged(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Each photograph's weighted mean of its rows."""
+        sums = np.add.reduceat(rows * weights[:, None], self.first)
+        return sums / np.add.reduceat(weights, self.first)[:, None]
+
     @cached_property
     def overlaps(self) -> np.ndarray:
         """BLEU's statistics, then ROUGE-L and CIDEr-D, which one pass over the n-grams gives."""
@@ -76,15 +97,15 @@ class Evaluation:
         return [diversity(times) for times in self.written]
 
     @cached_property
-    def alignments(self) -> tuple[np.ndarray, list[float]] | None:
+    def alignments(self) -> tuple[np.ndarray, list[float]]:
         """METEOR's statistics against each sentence's best reference, and each photograph's coverage."""
-        from vqg_models.metrics.meteor import meteor
-
-        if self.aligning is None:
-            return None
+        assert self.aligning
         best, coverage = [], []
-        for pairs in self.aligning.result():
-            scores = meteor(pairs.astype(np.float64))
-            best.append(pairs[np.arange(len(pairs)), scores.argmax(1)])
+        for times, pairs in zip(self.written, self.aligning.result(), strict=True):
+            scores = meteor.meteor(pairs.astype(np.float64))
+            rows = pairs[np.arange(len(pairs)), scores.argmax(1)].astype(np.float64)
+            if "" in times:
+                rows[list(times).index("")] = meteor.silence(pairs[0])
+            best.append(rows)
             coverage.append(scores.max(0).mean())
-        return np.concatenate(best).astype(np.float64), coverage
+        return np.concatenate(best), coverage

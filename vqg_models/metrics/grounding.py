@@ -1,14 +1,11 @@
 """How well a photograph supports its questions, by a model that takes no part in choosing them."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from vqg_models.metrics.evaluation import Evaluation
 from vqg_models.metrics.metric import Metric
-
-if TYPE_CHECKING:
-    from vqg_models.metrics.evaluation import Evaluation
 
 CHANCE = 0.5
 
@@ -23,21 +20,20 @@ class Grounding(Metric):
     photographs: int = 100  # Of a split, since each costs far more than its other scores.
     questions: int = 5  # Of a photograph.
 
-    heading = "Grounding"
+    version, heading, needs = 2, "Grounding", ("pictures",)
     meaning = (
         "How well the photograph shows the things that its questions name. Vague or random questions get 50 or less."
     )
 
-    def statistics(self, evaluation: "Evaluation") -> np.ndarray | None:
-        if evaluation.photographs is None or evaluation.cache is None:
-            return None
+    def statistics(self, evaluation: Evaluation) -> np.ndarray:
         from vqg_models.selection.meaning import named
         from vqg_models.vision.siglip import Siglip
 
         photographs = evaluation.photographs
+        assert photographs is not None and evaluation.cache
         sample = sorted(range(len(photographs)), key=lambda row: photographs[row].digest)[: self.photographs]
         things = {
-            row: [named(tuple(sentence.split())) for sentence in list(evaluation.written[row])[: self.questions]]
+            row: [named(tuple(sentence.split())) for sentence in evaluation.distinct[row][: self.questions]]
             for row in sample
         }
         names = sorted({name for questions in things.values() for own in questions for name in own})
@@ -46,10 +42,10 @@ class Grounding(Metric):
         if names:
             pictures = siglip.pictures([photographs[row] for row in sample])
             fits = dict(zip(names, siglip.nouns(names) @ pictures.T, strict=True))
-        statistics = np.zeros((len(photographs), 2))
+        statistics = np.full((len(photographs), 2), np.nan)
         for place, row in enumerate(sample):
             scores = [min((_share_beaten(fits[name], place) for name in own), default=CHANCE) for own in things[row]]
-            statistics[row] = (np.mean(scores) if evaluation.candidates[row] else 0), 1
+            statistics[row] = (np.mean(scores) if scores else 0), 1
         return statistics
 
 

@@ -15,7 +15,7 @@ from vqg_models.errors import VqgError
 from vqg_models.metrics import java
 
 WIDTH = 23
-CHUNKS, MATCHED, REFERENCE_MATCHED = 20, 21, 22
+LENGTH, REFERENCE_LENGTH, CHUNKS, MATCHED, REFERENCE_MATCHED = 0, 1, 20, 21, 22
 ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75
 STAGE_WEIGHTS = (1.0, 0.6, 0.8, 0.6)  # Exact, stem, synonym, paraphrase.
 
@@ -36,6 +36,16 @@ def meteor(totals: np.ndarray) -> np.ndarray:
         mean = 1 / ((1 - ALPHA) / shares[0] + ALPHA / shares[1])
         fragmentation = totals[..., CHUNKS] / ((totals[..., MATCHED] + totals[..., REFERENCE_MATCHED]) / 2)
         return np.nan_to_num(mean * (1 - GAMMA * fragmentation**BETA), posinf=0).clip(min=0)
+
+
+def silence(pairs: np.ndarray) -> np.ndarray:
+    """[references, WIDTH] -> [WIDTH]: the worst counts that a question as long as the longest reference could have.
+
+    Zeros would spare the precision, and the penalty for matches that come in several chunks.
+    """
+    worst = np.zeros(WIDTH)
+    worst[[LENGTH, REFERENCE_LENGTH, CHUNKS]] = pairs[:, REFERENCE_LENGTH].max()
+    return worst
 
 
 def _failure(detail: object) -> VqgError:

@@ -2,18 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from vqg_models.metrics import meteor
-from vqg_models.metrics.evaluation import Map
+from vqg_models.metrics.evaluation import Evaluation, Map
 from vqg_models.metrics.metric import Metric, SentenceMetric, counted_once
 from vqg_models.streams import chunks
-
-if TYPE_CHECKING:
-    from vqg_models.metrics.evaluation import Evaluation
 
 PAIRS = 20_000  # Aligned in one go, here or on a worker.
 REMEMBERED = 1_000_000
@@ -42,32 +37,28 @@ def align_all(written: Sequence[Counter[str]], references: Sequence[tuple[str, .
     ]
 
 
-@dataclass(frozen=True)
 class Meteor(SentenceMetric):
-    heading, waits_for_java = "METEOR", True
+    heading, needs = "METEOR", ("references", "java")
     meaning = "Agreement with the nearest question that people asked, allowing for synonyms and word forms."
 
-    def of_sentences(self, evaluation: "Evaluation") -> np.ndarray | None:
-        return evaluation.alignments[0] if evaluation.alignments else None
+    def of_sentences(self, evaluation: Evaluation) -> np.ndarray:
+        return evaluation.alignments[0]
 
     def reduce(self, totals: np.ndarray) -> np.ndarray:
         return meteor.meteor(totals)
 
 
-@dataclass(frozen=True)
 class DistinctMeteor(Meteor):
     heading, of_sets = "Distinct METEOR", True
     meaning = "METEOR with each different question counted once, so that repeating a safe one gains nothing."
 
-    def statistics(self, evaluation: "Evaluation") -> np.ndarray | None:
-        rows = self.of_sentences(evaluation)
-        return None if rows is None else np.add.reduceat(rows, evaluation.first)
+    def statistics(self, evaluation: Evaluation) -> np.ndarray:
+        return evaluation.averaged(self.of_sentences(evaluation), np.ones_like(evaluation.times))
 
 
-@dataclass(frozen=True)
 class Coverage(Metric):
-    heading, of_sets, waits_for_java = "Coverage", True, True
+    heading, of_sets, needs = "Coverage", True, Meteor.needs
     meaning = "How well the set covers what people asked: for each of their questions, the best METEOR in the set."
 
-    def statistics(self, evaluation: "Evaluation") -> np.ndarray | None:
-        return counted_once(evaluation.alignments[1]) if evaluation.alignments else None
+    def statistics(self, evaluation: Evaluation) -> np.ndarray:
+        return counted_once(evaluation.alignments[1])

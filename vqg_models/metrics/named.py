@@ -1,17 +1,14 @@
 """Every metric by its key in tables and in MLflow."""
 
 from functools import cache
+from typing import get_args
 
-from vqg_models.errors import unknown
-from vqg_models.metrics.bleu import Bleu
-from vqg_models.metrics.cider import Cider
-from vqg_models.metrics.diversity import DistinctNgrams, SelfBleu
+from vqg_models.errors import VqgError, unknown
 from vqg_models.metrics.grounding import Grounding
-from vqg_models.metrics.malformed import Malformed
 from vqg_models.metrics.meteor_scores import Coverage, DistinctMeteor, Meteor
-from vqg_models.metrics.metric import Metric, Oracle, SentenceMetric
-from vqg_models.metrics.rouge import RougeL
-from vqg_models.metrics.strength import Inventiveness, Strength
+from vqg_models.metrics.metric import Input, Metric, Oracle, SentenceMetric
+from vqg_models.metrics.overlap import Bleu, Cider, RougeL
+from vqg_models.metrics.sets import DistinctNgrams, Inventiveness, Malformed, SelfBleu, Strength
 from vqg_models.parts import with_plug_ins
 
 ACCURACY: dict[str, SentenceMetric] = {
@@ -37,7 +34,11 @@ BUILT_IN: dict[str, Metric] = {
 
 @cache
 def all_metrics() -> dict[str, Metric]:
-    return with_plug_ins(BUILT_IN, "vqg.metrics", Metric)
+    metrics = with_plug_ins(BUILT_IN, "vqg.metrics", Metric)
+    for name, metric in metrics.items():
+        if not set(metric.inputs) <= set(get_args(Input)):
+            raise VqgError(f"The metric {name} needs {metric.inputs!r}. Give it a tuple from {get_args(Input)}.")
+    return metrics
 
 
 def plug_in_metrics() -> list[str]:

@@ -3,6 +3,6 @@
 
 def signature(with_meteor: bool) -> str:
     return (
-        f"vqg-score:1|tok:treebank|case:lower|punct:dropped|meteor:{'1.5' if with_meteor else 'none'}"
+        f"vqg-score:2|tok:treebank|case:lower|punct:dropped|meteor:{'1.5' if with_meteor else 'none'}"
         "|cider:D,idf=references|bootstrap:1000,95%"
     )

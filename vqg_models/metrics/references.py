@@ -51,6 +51,8 @@ class References:
 
     def statistics(self, candidate: str) -> list[float]:
         """BLEU's statistics, then the sentence's ROUGE-L and CIDEr-D."""
+        if not candidate:
+            return [*bleu.silence(self.lengths), 0.0, 0.0]
         length, ngrams = cook(candidate)
         norms = self.frequency.inverse_norms(candidate, ngrams)
         matched, similarity = [0] * ORDERS, [0.0] * len(self.lengths)
