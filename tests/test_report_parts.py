@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from vqg.tasks.report.comparison import LINE, spaced
 from vqg.tasks.report.gallery import MAX_QUESTIONS, listed
-from vqg_models.samplers import SAMPLERS
 
 
 @given(st.lists(st.integers(0, 300), min_size=1, max_size=17).map(sorted))
@@ -25,5 +24,5 @@ def test_a_card_shows_a_new_question_however_rare_and_counts_what_it_leaves_out(
     assert card["left_out"] == 11
 
 
-def test_every_kind_of_sampler_has_a_meaning_of_its_own():
-    assert len({kind.meaning for kind in SAMPLERS}) == len(SAMPLERS)
+def test_a_card_does_not_show_silence_as_a_new_question():
+    assert listed(["?", "", "Why?"], {"why"})["shown"] == [("Why?", False)]

@@ -7,8 +7,7 @@ from typing import Any
 from vqg.storage.parquet import read_rows
 from vqg.storage.store import Artifact
 from vqg.tasks.merge.records import SPLITS
-from vqg_models.generators.named import BUILT_IN
-from vqg_models.generators.recurrent.recipes import CAPTIONER, Best
+from vqg_models.generators.recurrent.recipes import CAPTIONER
 
 # The least obvious first, which is the order in which they are shown.
 OVERLAPS = {"phash": "Same picture", "bytes": "Same file", "url": "Same URL", "id": "Same image id"}
@@ -75,12 +74,7 @@ def learned_from(trained: Artifact, merged: Artifact) -> str:
         return f"{sentences:,} questions"
     if sentences < questions:
         return f"{sentences:,} of the {questions:,} questions"
-    if not isinstance(BUILT_IN.get(model), Best):
+    if not trained.facts.get("unpictured"):
         return f"{sentences:,} sentences"
-    captions = len(read_rows(merged / "captions.parquet", ["split"], split="train"))
-    counts = {
-        "questions": questions,
-        "captions": captions,
-        "questions whose lost photograph has a stand-in": sentences - questions - captions,
-    }
-    return f"{sentences:,} sentences: " + " + ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
+    others = f"{sentences - questions:,} captions, and questions whose lost photograph has a stand-in"
+    return f"{sentences:,} sentences: {questions:,} questions + {others}"

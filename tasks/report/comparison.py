@@ -55,7 +55,7 @@ def panels(tables: Sequence[Scores]) -> list[Panel]:
 
 
 def _panel(table: Scores) -> Panel:
-    with_meteor = all("meteor" in result.values for row in table.systems for result in row.seeds)
+    with_meteor = all("meteor" in result.scores for row in table.systems for result in row.seeds)
     points = sorted(
         ((row.name, *_position(row, with_meteor=with_meteor)) for row in table.systems), key=lambda point: -point[2]
     )
@@ -86,10 +86,10 @@ def _panel(table: Scores) -> Panel:
 
 def _position(row: Row, *, with_meteor: bool) -> tuple[float, float]:
     """Distinct questions a photograph, and their quality."""
-    distinct = row.mean("strength") if "strength" in row.first.values else 1.0
+    distinct = row.mean("strength") if "strength" in row.first.scores else 1.0
     if not with_meteor:
         return distinct, row.mean("cider")
-    return distinct, row.mean("distinct_meteor" if "distinct_meteor" in row.first.values else "meteor")
+    return distinct, row.mean("distinct_meteor" if "distinct_meteor" in row.first.scores else "meteor")
 
 
 def _count_ticks(most: float) -> list[int]:

@@ -18,9 +18,9 @@ from vqg.tasks.merge.records import stable_fraction
 from vqg.tasks.report.figures import sunburst
 from vqg.tasks.report.scores import Row, Scores
 from vqg.tasks.score.step import training_questions
-from vqg.tasks.tables.catalogue import Result, TableKey
+from vqg.tasks.tables.catalogue import TableKey
+from vqg_models.metrics.evaluation import as_sentence
 from vqg_models.question import texts_of
-from vqg_models.text import tokenize
 from vqg_models.vision.pictures import PictureError, decode
 
 # These bound the page's size, whatever the run's.
@@ -67,7 +67,7 @@ class Gallery:
         sets, views = _set_names(tables), []
         for row in rows:
             generated = artifacts[row.first.scored.facts["generate"]]
-            seen = seen_in(_tables_seen(row.first, generated))
+            seen = seen_in(tuple(row.first.scored.facts["seen"] or ["questions"]))
             view = self._view(row, generated, references[row.first.table[:2]], seen, each)
             views.append(view | {"photographs": sets[row.first.table]})
         human = {dataset: sunburst(_flat(theirs.values())) for (dataset, _), theirs in sorted(references.items())}
@@ -77,7 +77,7 @@ class Gallery:
         self, system: Row, generated: Artifact, references: dict[str, list[str]], seen: set[str], each: int
     ) -> dict[str, Any]:
         result = system.first
-        key = {"dataset": result["dataset"], "split": result["split"]}
+        key = {"dataset": result.dataset, "split": result.split}
         written = {one.image_id: texts_of(one.questions) for one in read_written(generated, **key)}
         cider = {
             row["image_id"]: row["cider"]
@@ -98,8 +98,8 @@ class Gallery:
         groups = {"sample": shuffled[:EACH], "best": ranked[:each], "worst": ranked[::-1][:each]}
         return {
             "system": system.name,
-            "dataset": result["dataset"],
-            "seed": result["seed"] if len(system.seeds) > 1 else None,
+            "dataset": result.dataset,
+            "seed": result.seed if len(system.seeds) > 1 else None,
             "file": f"store/{generated.address}/{QUESTIONS}",
             "groups": {name: list(map(card, image_ids)) for name, image_ids in groups.items()},
             "sunburst": sunburst(_flat(map(dict.fromkeys, written.values()))),
@@ -118,7 +118,8 @@ def listed(questions: Iterable[str], seen: set[str]) -> dict[str, Any]:
 
     New questions are seldom the commonest, so the first of them takes the last place on show if none has earned one.
     """
-    marked = [(text, " ".join(tokenize(text)) not in seen) for text, _ in Counter(questions).most_common()]
+    sentences = {text: as_sentence(text) for text, _ in Counter(questions).most_common()}
+    marked = [(text, sentence not in seen) for text, sentence in sentences.items() if sentence]
     first_new = next((place for place, (_, is_new) in enumerate(marked) if is_new), 0)
     if first_new >= QUESTIONS_SHOWN:
         marked.insert(QUESTIONS_SHOWN - 1, marked.pop(first_new))
@@ -131,9 +132,3 @@ def listed(questions: Iterable[str], seen: set[str]) -> dict[str, Any]:
 
 def _flat(groups: Iterable[Iterable[str]]) -> Counter[str]:
     return Counter(text for group in groups for text in group)
-
-
-def _tables_seen(result: Result, generated: Artifact) -> tuple[str, ...]:
-    if "system" in generated.facts:
-        return tuple(generated.facts["system"]["seen"] or ["questions"])
-    return ("questions", "unpictured") if result.settings["train.borrows"] else ("questions",)  # Format 1.

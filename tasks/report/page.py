@@ -62,7 +62,7 @@ def render_report(name: str, artifacts: Sequence[Artifact], library: Library) ->
         splits=SPLITS,
         audit=audit,
         seconds={stage: sum(one.seconds for one in group) for stage, group in stages.items() if group},
-        signature=results[0]["signature"] if results else "",
+        signature=results[0].signature if results else "",
         data={"views": views, "human": human, "pictures": gallery.pictures, "charts": charts, "references": references},
         plotly=get_plotlyjs(),
     )
@@ -86,12 +86,12 @@ def _named(trained: Sequence[Artifact]) -> dict[str, Artifact]:
 
 
 def _main_split(results: Sequence[Result]) -> str:
-    splits = {result["split"] for result in results if not result["control"]}
+    splits = {result.split for result in results if not result.control}
     return "val" if splits == {"val"} else "test"
 
 
 def _tables(results: Sequence[Result], split: str) -> list[scores.Scores]:
-    return [scores.scores_of(table) for table in tables([one for one in results if one["split"] == split])]
+    return [scores.scores_of(table) for table in tables([one for one in results if one.split == split])]
 
 
 def _scored_tables(shown: Sequence[scores.Scores]) -> list[TableKey]:

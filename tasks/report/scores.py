@@ -34,15 +34,15 @@ class Row:
 
     @property
     def details(self) -> str:
-        details = ["average of a set" if "strength" in self.first.values else "one question"]
-        if self.first["captions"]:
-            details.append(f"{self.first['captions']} captions")
+        details = ["average of a set" if "strength" in self.first.scores else "one question"]
+        if self.first.captions:
+            details.append(f"{self.first.captions} captions")
         if len(self.seeds) > 1:
             details.append(f"{len(self.seeds)} seeds")
         return ", ".join(details)
 
     def mean(self, metric: str) -> float:
-        return float(mean(result[metric] for result in self.seeds))
+        return mean(result.scores[metric] for result in self.seeds)
 
 
 @dataclass(frozen=True)
@@ -63,15 +63,15 @@ def scores_of(table: Table) -> Scores:
     wrong = {
         seeds[0].scored.address: own[MAIN]
         for seeds, own in zip(table.results, cells, strict=True)
-        if seeds[0]["control"] == "wrong-image"
+        if seeds[0].control == "wrong-image"
     }
     systems, controls = [], []
     for name, seeds, own in zip(_names(table), table.results, cells, strict=True):
         without_interval, _, _ = wrong.get(seeds[0].scored.address, "").partition(" [")
         row = Row(name, seeds, [own[MAIN], without_interval, *(own[metric] for metric in others)])
-        if seeds[0]["control"] in CONTROLS:
+        if seeds[0].control in CONTROLS:
             controls.append(row)
-        elif not seeds[0]["control"]:
+        elif not seeds[0].control:
             systems.append(row)
     systems.sort(key=lambda row: -row.mean(MAIN))
     header = [metric_named(MAIN).title, WRONG_IMAGE, *(metric_named(metric).title for metric in others)]
@@ -81,15 +81,15 @@ def scores_of(table: Table) -> Scores:
 def _names(table: Table) -> list[str]:
     """Each row's model and sampler, and in a sweep what tells it from the others."""
     firsts = [seeds[0] for seeds in table.results]
-    captions_vary = len({first["captions"] for first in firsts} - {None}) > 1
+    captions_vary = len({first.captions for first in firsts} - {None}) > 1
     names = []
     for first, row in zip(firsts, table.rows, strict=True):
-        if first["control"] in CONTROLS:
-            names.append(CONTROLS[first["control"]][0])
+        if first.control in CONTROLS:
+            names.append(CONTROLS[first.control][0])
             continue
-        parts = [first["model"], first["sampler"], dict(zip(table.header, row, strict=True)).get("Settings")]
+        parts = [first.model, first.sampler, dict(zip(table.header, row, strict=True)).get("Settings")]
         if captions_vary:
-            parts.append(first["captions"])
+            parts.append(first.captions)
         names.append(" / ".join(filter(None, parts)))
     return names
 
@@ -110,7 +110,7 @@ def unscaled_columns(tables: Sequence[Scores]) -> list[str]:
 def sampler_meanings(tables: Sequence[Scores]) -> dict[str, str]:
     """Samplers of one kind share a line."""
     names: dict[str, list[str]] = {}
-    for name in sorted({row.first["sampler"] for table in tables for row in table.systems}):
+    for name in sorted({row.first.sampler or "" for table in tables for row in table.systems}):
         meaning = "Another system's questions, read from a file." if name == OUTSIDE else parse_sampler(name).meaning
         names.setdefault(meaning, []).append(name)
     return {", ".join(alike): meaning for meaning, alike in names.items()}

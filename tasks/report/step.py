@@ -27,7 +27,7 @@ def publish(report: Artifact, workspace: Workspace) -> Path:
 
 class Report(Step):
     stage = "report"
-    version = 2
+    version = 3
 
     def __init__(self, name: str, data: DataSettings, scores: Sequence[Scoring]) -> None:
         needs = {str(need): need for step in scores for need in with_needs(step)}  # It shows something of every stage.

@@ -1,7 +1,7 @@
-"""The workspace's results, read from manifests alone."""
+"""The workspace's results, as their manifests give them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from vqg.storage.ledger import Ledger
@@ -9,25 +9,45 @@ from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace, workspace_of
 from vqg.tasks.champions.adoption import all_bodies, data_name, version_of
 from vqg.tasks.champions.choosing import find_model, short_id
+from vqg.tasks.score.cards import read_scorecard
+from vqg.tasks.tables import older
 from vqg.tasks.train.learned import MODEL, parent_of
+from vqg_models.metrics.scorecard import Scorecard
 from vqg_models.photograph import encoder_folder
 from vqg_models.vision.spec import WEIGHTS_STEM
 
 __all__ = ["Result", "TableKey", "all_results", "find_model", "model_settings", "result_key", "results_in", "short_id"]
 
-TableKey = tuple[str, str, str, str]
+TableKey = tuple[str, str, str, str | None]
 
 
 @dataclass(frozen=True)
 class Result:
     """One system's scores on one dataset's split."""
 
-    values: dict[str, Any]
+    model: str
+    sampler: str | None
+    seed: int | None
+    dataset: str
+    split: str
+    n_images: int
+    n_listed: int
+    captions: str | None
+    control: str | None
+    signature: str
+    intervals: dict[str, list[float] | None]  # None where the photographs are too few.
+    photographs: str  # A digest of them and their references.
+    data: str | None
+    model_id: str | None
+    run_id: str | None
+    scores: dict[str, float]
     scored: Artifact
-    settings: dict[str, Any] = field(default_factory=dict)  # Whatever may tell it from others of its name.
-
-    def __getitem__(self, name: str) -> Any:
-        return self.values.get(name)
+    settings: dict[str, Any]  # Whatever may tell it from others of its name.
+    lacking: Sequence[str] = ()  # The photographs that got no question.
+    stale: Sequence[str] = ()  # The metrics that are left out until it is scored again.
+    against: str | None = None
+    against_seed: int | None = None
+    differences: dict[str, list[Any]] | None = None  # [difference, low, high]. Empty if it was sought and has no rival.
 
     @property
     def id(self) -> str:
@@ -36,7 +56,25 @@ class Result:
     @property
     def table(self) -> TableKey:
         """Results that share this were scored on the same photographs."""
-        return self["dataset"], self["split"], self["photographs"], self["data"]
+        return self.dataset, self.split, self.photographs, self.data
+
+    @property
+    def cider(self) -> float:
+        """Rounded, so that two scorings of the same questions are equal."""
+        return round(self.scores["cider"], 6)
+
+    def card(self) -> Scorecard:
+        return older.todays_card(self.scored, read_scorecard(self.scored, self.dataset, self.split, self.control))
+
+    def as_row(self) -> dict[str, Any]:
+        """What JSON and CSV show."""
+        first = ("model", "sampler", "seed", "dataset", "split", "n_images", "n_listed", "captions", "control")
+        last = ("signature", "intervals", "photographs", "data", "model_id", "run_id")
+        row = {name: getattr(self, name) for name in first} | self.scores | {name: getattr(self, name) for name in last}
+        row |= {name: value for name, value in (("lacking", self.lacking), ("stale", self.stale)) if value}
+        if self.differences is not None:
+            row |= {"against": self.against, "against_seed": self.against_seed, "differences": self.differences or None}
+        return row
 
 
 def result_key(scored: Artifact, dataset: str) -> str:
@@ -44,20 +82,22 @@ def result_key(scored: Artifact, dataset: str) -> str:
 
 
 def results_in(artifacts: Iterable[Artifact], run_ids: dict[str, str] | None = None) -> list[Result]:
-    """In the artifacts' order. A result that two of them hold, as when a second split is added, counts once."""
+    """In the artifacts' order. A result that two of them hold, as when it is scored again, counts once."""
     scores = list(artifacts)
     if not scores:
         return []
     workspace = workspace_of(scores[0])
     bodies = all_bodies(workspace)
     results: dict[object, Result] = {}
-    for scored in scores:
+    for scored in map(older.todays_facts, scores):
         trained, settings = scored.facts.get("train"), _settings(workspace, scored)
         labels = {"data": data_name(bodies, scored), "model_id": short_id(trained) if trained else None}
         for values in scored.facts["results"]:
-            run_id = (run_ids or {}).get(result_key(scored, values["dataset"]))
-            result = Result(values | labels | {"run_id": run_id}, scored, settings)
-            system = tuple(result[name] for name in ("model", "sampler", "captions", "control", "signature", "cider"))
+            fields = {name: value for name, value in values.items() if name not in values["intervals"]} | labels
+            fields["scores"] = {name: values[name] for name in values["intervals"]}
+            fields["run_id"] = (run_ids or {}).get(result_key(scored, values["dataset"]))
+            result = Result(**fields, scored=scored, settings=settings)
+            system = result.model, result.sampler, result.captions, result.control, result.signature, result.cider
             results.setdefault((result.table, system, trained, settings.get("generate.premise_check")), result)
     return list(results.values())
 

@@ -47,8 +47,10 @@ def as_csv(results: Sequence[Result]) -> str:
     """Every value of every result, one row each."""
     rows = []
     for result, variant in zip(results, variants(results), strict=True):
-        row: dict[str, Any] = flattened(result.values) | {"settings": variant}
-        row["lacking"] = len(row.get("lacking", []))
+        intervals = {metric: ends or [None, None] for metric, ends in result.intervals.items()}  # Empty cells.
+        row = flattened(result.as_row() | {"intervals": intervals})
+        row |= {"settings": variant, "lacking": len(result.lacking)}
+        row.pop("stale", None)
         for metric, values in (row.pop("differences", None) or {}).items():
             row |= {
                 f"{metric}_difference{end}": value for end, value in zip(("", "_low", "_high"), values, strict=True)

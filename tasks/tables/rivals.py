@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
-from vqg.tasks.score.cards import read_scorecard
 from vqg.tasks.tables.catalogue import Result
 from vqg.tasks.tables.tables import variants
 from vqg_models.errors import VqgError, unknown
@@ -16,27 +14,27 @@ def against(results: Sequence[Result], everything: Sequence[Result], baseline: s
     NAME is a model's name, its id, or a result's id.
     """
     name, _, sampler = baseline.partition(":")
-    systems = [one for one in everything if one["control"] != "wrong-image"]
-    rivals = [one for one in systems if name in (one["model"], one["model_id"], one.id)]
-    rivals = [one for one in rivals if sampler in ("", one["sampler"])]
+    systems = [one for one in everything if one.control != "wrong-image"]
+    rivals = [one for one in systems if name in (one.model, one.model_id, one.id)]
+    rivals = [one for one in rivals if sampler in ("", one.sampler)]
     if not rivals:
-        names = (f"{one['model']}:{one['sampler']}" if sampler else one["model"] for one in systems)
+        names = (f"{one.model}:{one.sampler}" if sampler else one.model for one in systems)
         raise unknown("model", baseline, dict.fromkeys(names))
     compared = []
     for result in results:
         rival = _rival(result, [one for one in rivals if one.table == result.table], baseline)
-        values: dict[str, Any] = {"against": None, "against_seed": None, "differences": None}
-        if rival and rival.values != result.values:
-            ours, theirs = (read_scorecard(one.scored, one.values) for one in (result, rival))
-            label = f"{name}:{rival['sampler']}" if rival["sampler"] else name
-            values = {"against": label, "against_seed": rival["seed"], "differences": ours.differences(theirs)}
-        compared.append(replace(result, values=result.values | values))
+        if rival and rival is not result:
+            label = f"{name}:{rival.sampler}" if rival.sampler else name
+            differences = result.card().differences(rival.card())
+            compared.append(replace(result, against=label, against_seed=rival.seed, differences=differences))
+        else:
+            compared.append(replace(result, differences={}))
     return compared
 
 
 def _rival(result: Result, rivals: list[Result], baseline: str) -> Result | None:
     """One system must match. Among its samplers and seeds, the result's own is taken if it is there."""
-    if rivals and all(one["control"] for one in rivals):  # Each version of the data has its own.
+    if rivals and all(one.control for one in rivals):  # Each version of the data has its own.
         return min(rivals, key=lambda one: one.settings["data"] != result.settings["data"])
     labels = variants(rivals)
     if len(set(labels)) > 1:
@@ -46,9 +44,9 @@ def _rival(result: Result, rivals: list[Result], baseline: str) -> Result | None
     return min(
         rivals,
         key=lambda one: (
-            one["sampler"] != result["sampler"],
-            one["seed"] != result["seed"],
-            one["sampler"] in ("max", "sample"),
+            one.sampler != result.sampler,
+            one.seed != result.seed,
+            one.sampler in ("max", "sample"),
         ),
         default=None,
     )
@@ -56,5 +54,5 @@ def _rival(result: Result, rivals: list[Result], baseline: str) -> Result | None
 
 def _handle(rival: Result, rivals: list[Result], labels: list[str]) -> str:
     """Its model's id if that says enough, and otherwise its own."""
-    own = {label for one, label in zip(rivals, labels, strict=True) if one["model_id"] == rival["model_id"]}
-    return rival["model_id"] if rival["model_id"] and len(own) == 1 else rival.id
+    own = {label for one, label in zip(rivals, labels, strict=True) if one.model_id == rival.model_id}
+    return rival.model_id if rival.model_id and len(own) == 1 else rival.id

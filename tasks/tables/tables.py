@@ -9,7 +9,9 @@ from typing import Any
 from vqg.storage.store import Artifact
 from vqg.tasks.tables.catalogue import Result, TableKey
 from vqg.tasks.tables.comparison import homes_of
+from vqg.tasks.tables.older import comparable_settings
 from vqg_models.metrics.named import metric_named, plug_in_metrics
+from vqg_models.metrics.scorecard import LEAST_FOR_INTERVAL
 
 NAMED = 5  # Of the photographs that a system lacks.
 DEFAULT_METRICS = (
@@ -33,7 +35,6 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     labels: int  # How many leading columns are text.
-    controls: list[bool]
     notes: list[str]
     metrics: list[str]  # Of the columns after the labels.
     results: list[list[Result]]  # Each row's, one for each seed.
@@ -52,31 +53,27 @@ def differing(models: Sequence[str], settings: Sequence[dict[str, Any]]) -> list
 
 
 def _varying(group: list[dict[str, Any]]) -> list[str]:
-    names = dict.fromkeys(name for settings in group for name in settings)
-    if len({"train.version" in settings for settings in group}) > 1:  # Format 1 gave each model every setting.
-        shared = set(names).intersection(*group)
-        names = dict.fromkeys(name for name in names if name in shared or name.endswith(("init_from", ".weights")))
-    return [name for name in names if len({repr(settings.get(name)) for settings in group}) > 1]
+    return [name for name in comparable_settings(group) if len({repr(settings.get(name)) for settings in group}) > 1]
 
 
 def variants(results: Sequence[Result]) -> list[str]:
     """What tells each result from others of the same model: its settings, or failing those its id."""
     # The premise check belongs to a sampler, so it tells apart only results that share one.
     switch, settings = "generate.premise_check", [dict(result.settings) for result in results]
-    states: dict[tuple[str, str], set[object]] = {}
+    states: dict[tuple[str, str | None], set[object]] = {}
     for result in results:
-        states.setdefault((result["model"], result["sampler"]), set()).add(result.settings.get(switch))
+        states.setdefault((result.model, result.sampler), set()).add(result.settings.get(switch))
     for result, own in zip(results, settings, strict=True):
-        if len(states[result["model"], result["sampler"]]) == 1:
+        if len(states[result.model, result.sampler]) == 1:
             own.pop(switch, None)
-    labels = differing([result["model"] for result in results], settings)
+    labels = differing([result.model for result in results], settings)
     rows = [
-        (result.table, label, *(result[name] for name in ("model", "sampler", "captions", "control", "seed")))
+        (result.table, label, result.model, result.sampler, result.captions, result.control, result.seed)
         for result, label in zip(results, labels, strict=True)
     ]
     distinct: dict[object, set[object]] = {}
     for result, row in zip(results, rows, strict=True):
-        distinct.setdefault(row, set()).add((result["model_id"], result["cider"]))
+        distinct.setdefault(row, set()).add((result.model_id, result.cider))
     return [
         f"{label} result={result.id}".strip() if len(distinct[row]) > 1 else label
         for result, label, row in zip(results, labels, rows, strict=True)
@@ -104,13 +101,13 @@ def _table(results: list[Result], metrics: Sequence[str]) -> Table:
     pooled: dict[tuple[str, ...], list[Result]] = {}
     for result, variant in sorted(zip(results, variants(results), strict=True), key=lambda pair: _place(pair[0])):
         name = _name(result)
-        seeds = pooled.setdefault((name, result["sampler"] or "", result["captions"] or "", variant), [])
-        if all(other["seed"] != result["seed"] for other in seeds):
+        seeds = pooled.setdefault((name, result.sampler or "", result.captions or "", variant), [])
+        if all(other.seed != result.seed for other in seeds):
             seeds.append(result)
     labels = [place for place in range(4) if any(key[place] for key in pooled)]
-    shown = [metric for metric in metrics if any(metric in result.values for result in results)]
+    shown = [metric for metric in metrics if any(metric in result.scores for result in results)]
     compared = [metric for metric in shown if metric in ("cider", "meteor", "coverage")] or shown[:1]
-    if not any(result["differences"] for result in results):
+    if not any(result.differences for result in results):
         compared = []
     header = [("Model", "Sampler", "Captions", "Settings")[place] for place in labels]
     header += [metric_named(metric).title for metric in shown] + [
@@ -123,64 +120,70 @@ def _table(results: list[Result], metrics: Sequence[str]) -> Table:
             row[0] += f" ({len(seeds)} seeds)"
         row += [_cell(seeds, metric, with_interval=metric == "cider" or len(shown) <= 3) for metric in shown]
         rows.append(row + [_difference(seeds, metric) for metric in compared])
-    first = max(results, key=lambda result: result["n_images"])
-    title = f"{first['dataset']} {first['split']}: {first['n_images']:,} of {first['n_listed']:,} photographs"
-    if first["data"]:
-        title += f" in {first['data']}"
-    controls = [bool(seeds[0]["control"]) for seeds in pooled.values()]
-    notes = [_lacking(result) for result in results if result["lacking"]]
-    notes += _rivals(pooled.values())
-    return Table(title, header, rows, len(labels), controls, notes, shown, list(pooled.values()))
+    first = max(results, key=lambda result: result.n_images)
+    title = f"{first.dataset} {first.split}: {first.n_images:,} of {first.n_listed:,} photographs"
+    if first.data:
+        title += f" in {first.data}"
+    notes = [_lacking(result) for result in results if result.lacking]
+    notes += [_stale(result) for result in results if result.stale and not result.control]
+    notes += _rivals(result for seeds in pooled.values() for result in seeds)
+    if first.n_images < LEAST_FOR_INTERVAL:
+        notes.append(f"With fewer than {LEAST_FOR_INTERVAL} photographs there are no intervals.")
+    return Table(title, header, rows, len(labels), notes, shown, list(pooled.values()))
 
 
-def _rivals(rows: Iterable[list[Result]]) -> list[str]:
+def _rivals(results: Iterable[Result]) -> list[str]:
     """What each difference was taken from."""
     names: dict[str, dict[str, None]] = {}
-    for result in (result for seeds in rows for result in seeds if result["against"]):
-        rival = result["against"]
-        if result["against_seed"] not in (None, result["seed"] or 0):
-            rival += f" with seed {result['against_seed']}"
-        names.setdefault(rival, {})[f"{_name(result)} {result['sampler'] or ''}".strip()] = None
+    for result in results:
+        if rival := result.against:
+            if result.against_seed not in (None, result.seed or 0):
+                rival += f" with seed {result.against_seed}"
+            names.setdefault(rival, {})[f"{_name(result)} {result.sampler or ''}".strip()] = None
     if len(names) == 1:
         return [f"Δ is the difference from {next(iter(names))}."]
     return [f"Δ is the difference from {rival} for: {'; '.join(own)}." for rival, own in names.items()]
 
 
 def _name(result: Result) -> str:
-    if result["control"] == "wrong-image":
-        return f"{result['model']}, wrong image"
-    return f"({result['control']})" if result["control"] else str(result["model"])
+    if result.control == "wrong-image":
+        return f"{result.model}, wrong image"
+    return f"({result.control})" if result.control else result.model
 
 
 def _lacking(result: Result) -> str:
-    lacking = result["lacking"]
+    lacking = result.lacking
     names = ", ".join(lacking[:NAMED])
     if len(lacking) > NAMED:
         names += f" and {len(lacking) - NAMED:,} more, which `vqg compare --json` lists"
     return (
-        f"{result['model']} {result['sampler']} has no question for {len(lacking):,} of the "
-        f"{result['n_images']:,} photographs, which score 0: {names}."
+        f"{result.model} {result.sampler} has no question for {len(lacking):,} of the "
+        f"{result.n_images:,} photographs, which score 0: {names}."
     )
 
 
+def _stale(result: Result) -> str:
+    return f"{result.model} {result.sampler} has no BLEU or METEOR until a run scores it again: those stored are wrong."
+
+
 def _place(result: Result) -> int:
-    return [None, "wrong-image", "constant", "random", "human"].index(result["control"])
+    return [None, "wrong-image", "constant", "random", "human"].index(result.control)
 
 
 def _cell(seeds: list[Result], metric: str, *, with_interval: bool) -> str:
-    if not (values := [result[metric] for result in seeds if metric in result.values]):
+    if not (values := [result.scores[metric] for result in seeds if metric in result.scores]):
         return ""
     if len(values) > 1:
         return f"{statistics.mean(values):.1f} ± {statistics.stdev(values):.1f}"
-    if not with_interval:
+    interval = seeds[0].intervals.get(metric)
+    if not (with_interval and interval):
         return f"{values[0]:.1f}"
-    low, high = seeds[0]["intervals"][metric]
-    return f"{values[0]:.1f} [{low:.1f}, {high:.1f}]"
+    return f"{values[0]:.1f} [{interval[0]:.1f}, {interval[1]:.1f}]"
 
 
 def _difference(seeds: list[Result], metric: str) -> str:
-    found = [result["differences"][metric] for result in seeds if metric in (result["differences"] or {})]
-    return "; ".join("{:+.1f} [{:+.1f}, {:+.1f}]".format(*one) for one in found)
+    found = filter(None, ((result.differences or {}).get(metric) for result in seeds))
+    return "; ".join(f"{gap:+.1f}" + ("" if low is None else f" [{low:+.1f}, {high:+.1f}]") for gap, low, high in found)
 
 
 def too_few(scores: Iterable[Artifact]) -> list[str]:

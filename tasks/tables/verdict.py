@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import mean
-from typing import TYPE_CHECKING
 
-from vqg.tasks.score.cards import read_scorecard
+import numpy as np
+
 from vqg.tasks.tables.catalogue import Result
 from vqg.tasks.tables.tables import variants
-
-if TYPE_CHECKING:
-    from vqg_models.metrics.scorecard import Scorecard
+from vqg_models.metrics.scorecard import LEAST_FOR_INTERVAL, Scorecard
 
 
 @dataclass(frozen=True)
@@ -20,14 +18,11 @@ class _System:
 
     @property
     def cider(self) -> float:
-        return float(mean(result["cider"] for result in self.seeds))
+        return mean(result.cider for result in self.seeds)
 
-    def card(self) -> "Scorecard":
+    def card(self) -> Scorecard:
         """CIDEr's statistics over all the seeds, so that a lucky one decides nothing."""
-        from vqg_models.metrics.scorecard import Scorecard
-
-        first, *others = (read_scorecard(one.scored, one.values, ["cider"]).blocks["cider"] for one in self.seeds)
-        return Scorecard({"cider": sum(others, first)})
+        return Scorecard({"cider": np.mean([one.card().blocks["cider"] for one in self.seeds], 0)})
 
 
 def verdict(results: Sequence[Result]) -> list[str]:
@@ -35,24 +30,26 @@ def verdict(results: Sequence[Result]) -> list[str]:
 
     Test results are used if there are any. A lead is clear if its paired 95% interval lies above zero.
     """
-    scored = [result for result in results if not result["control"]]
+    scored = [result for result in results if not result.control]
     if not scored:
         return ["No system was scored, so there is no verdict."]
-    split = min(result["split"] for result in scored)
-    tables = dict.fromkeys(result.table for result in scored if result["split"] == split)
+    split = min(result.split for result in scored)
+    tables = dict.fromkeys(result.table for result in scored if result.split == split)
     return [sentence for table in tables for sentence in _of_table([one for one in results if one.table == table])]
 
 
 def _of_table(results: list[Result]) -> list[str]:
-    best, *others = _ranked([result for result in results if not result["control"]])
+    best, *others = _ranked([result for result in results if not result.control])
     first = best.seeds[0]
-    place = f"{first['dataset']} {first['split']} ({first['n_images']:,} photographs)"
+    place = f"{first.dataset} {first.split} ({first.n_images:,} photographs)"
+    if first.n_images < LEAST_FOR_INTERVAL:
+        return [f"On {place} there is no verdict, which takes at least {LEAST_FOR_INTERVAL} photographs."]
     if not others:
         sentences = [f"On {place}, the only system is {best.name}, with CIDEr {best.cider:.1f}."]
     else:
         sentences = [f"On {place}, the best system is {best.name}, with CIDEr {best.cider:.1f}."]
         sentences.append(_against_second(best, others[0]))
-    constants = [result for result in results if result["control"] == "constant"]
+    constants = [result for result in results if result.control == "constant"]
     if constants:
         sentences.append(_against_constant(best, _System("constant", constants[:1])))
     return sentences
@@ -61,10 +58,10 @@ def _of_table(results: list[Result]) -> list[str]:
 def _ranked(results: list[Result]) -> list[_System]:
     seeds: dict[str, list[Result]] = {}
     for result, variant in zip(results, variants(results), strict=True):
-        details = [result["sampler"], variant]
-        if result["captions"]:
-            details.append(f"{result['captions']} captions")
-        seeds.setdefault(f"{result['model']} ({', '.join(filter(None, details))})", []).append(result)
+        details = [result.sampler, variant]
+        if result.captions:
+            details.append(f"{result.captions} captions")
+        seeds.setdefault(f"{result.model} ({', '.join(filter(None, details))})", []).append(result)
     return sorted((_System(name, own) for name, own in seeds.items()), key=lambda system: -system.cider)
 
 

@@ -40,8 +40,7 @@ def test_the_output_says_synthetic_and_ends_with_samples_a_table_and_the_next_co
         "### vqa test",
         "(constant)",
         "Too few photographs to score: vqg-bing",
-        "the best system is",
-        "the constant question",
+        "there is no verdict",  # Sixteen test photographs are too few.
         "The champion of scenes is",
         "synthetic",
         "vqg run best",
@@ -102,12 +101,12 @@ def test_mlflow_has_a_child_for_each_model_sampler_and_dataset(trained):
 
 
 def test_models_use_the_image_and_share_their_photographs(trained):
-    rows = [row for row in all_results(trained) if row["split"] == "test" and row["dataset"] == "vqa"]
-    assert {row["control"] for row in rows} == {None, "wrong-image", "constant", "random", "human"}
-    assert len({row["photographs"] for row in rows if row["control"] != "human"}) == 1
-    assert {row["model"] for row in rows if row["captions"] == "human"} == {"mdn-joint"}
+    rows = [row for row in all_results(trained) if row.table[:2] == ("vqa", "test")]
+    assert {row.control for row in rows} == {None, "wrong-image", "constant", "random", "human"}
+    assert len({row.photographs for row in rows if row.control != "human"}) == 1
+    assert {row.model for row in rows if row.captions == "human"} == {"mdn-joint"}
     for model in ("best", "retrieval"):
-        cider = {row["control"]: row["cider"] for row in rows if (row["model"], row["sampler"]) == (model, "consensus")}
+        cider = {row.control: row.cider for row in rows if (row.model, row.sampler) == (model, "consensus")}
         assert cider[None] > 1.5 * cider["wrong-image"]
 
 
@@ -133,9 +132,8 @@ def test_compare_filters_sorts_pairs_and_exports(trained):
     assert {row["sampler"] for row in rows} == {"consensus", None}
     assert {row["model"] for row in rows if not row["sampler"]} == {"constant", "random", "human"}
     cider = {row["model"]: row for row in rows if not row["control"]}
-    difference, low, high = cider["best"]["differences"]["cider"]
-    assert low <= difference == pytest.approx(cider["best"]["cider"] - cider["retrieval"]["cider"])
-    assert difference <= high
+    difference = pytest.approx(cider["best"]["cider"] - cider["retrieval"]["cider"])
+    assert cider["best"]["differences"]["cider"] == [difference, None, None]  # Sixteen photographs give no interval.
     table = list(csv.DictReader(io.StringIO(cli(*options, "--format", "csv").stdout)))
     assert sorted(float(row["cider"]) for row in table) == sorted(row["cider"] for row in rows)
     assert r"\begin{tabular}" in cli(*options, "--format", "latex").stdout
@@ -160,11 +158,11 @@ def test_seeds_are_pooled_into_a_mean_and_spread(workspace, scenes):
     rows = [
         row
         for row in all_results(workspace)
-        if row["sampler"] == "N1-5" and not row["control"] and row.table[:2] == ("vqa", "test")
+        if row.sampler == "N1-5" and not row.control and row.table[:2] == ("vqa", "test")
     ]
-    assert sorted(row["seed"] for row in rows) == [0, 1, 2]
+    assert sorted(row.seed for row in rows) == [0, 1, 2]
     assert len({trained.facts["val_loss"] for trained in workspace.store.all("train")}) == 3
-    assert f"{sum(row['cider'] for row in rows) / 3:.1f} ± " in markdown(tables(rows))
+    assert f"{sum(row.cider for row in rows) / 3:.1f} ± " in markdown(tables(rows))
 
 
 def test_the_compare_preset_runs_every_model(workspace, scenes, tmp_path):
@@ -178,11 +176,9 @@ def test_the_compare_preset_runs_every_model(workspace, scenes, tmp_path):
         "models=" + ",".join(set(RECIPES) - {"vae"}),
     ]
     execution = run_here(workspace, scenes, *place, *settings, "generate.splits=test", preset="compare", until="score")
-    results = [row for row in all_results(workspace) if row["model"] != "vae" and not row["control"]]
-    assert (
-        {row["model"] for row in results} | {"vae"} == set(RECIPES) == {*load_config("compare").models, "place-joint"}
-    )
-    assert {row["captions"] for row in results if RECIPES[row["model"]].needs.captions} == {"generated"}
+    results = [row for row in all_results(workspace) if row.model != "vae" and not row.control]
+    assert {row.model for row in results} | {"vae"} == set(RECIPES) == {*load_config("compare").models, "place-joint"}
+    assert {row.captions for row in results if RECIPES[row.model].needs.captions} == {"generated"}
     assert made(execution, "features").facts["extracted"] > 0  # Only now is the grid stored.
     assert vqg.load(workspace.root, "place-joint").ask(next(scenes.glob("bing/*")), 1, sampler="greedy")[0]["questions"]
 

@@ -42,6 +42,7 @@ def busy(once, scenes):
         run_here(
             workspace,
             scenes,
+            "data.vqa_test_share=0.25",  # Enough photographs for a verdict.
             *("models=vae,best,retrieval", "seeds=[0,1]", f"systems.theirs={path / 'theirs.csv'}"),
             *("generate.samplers=nucleus-1-30,consensus", "generate.splits=test", "generate.premise_check=false"),
             *("train.track_samplers=true", "train.epochs=2", "train.learning_rate=0.02", "features.precision=fp32"),
@@ -104,8 +105,8 @@ def test_it_opens_with_the_best_system_and_draws_everything(desktop, busy):
     ]
     ciders = {}
     for result in all_results(busy):
-        if result["dataset"] == "vqa" and not result["control"]:
-            ciders.setdefault((result["model"], result["sampler"]), []).append(result["cider"])
+        if result.dataset == "vqa" and not result.control:
+            ciders.setdefault((result.model, result.sampler), []).append(result.cider)
     means = {system: sum(seeds) / len(seeds) for system, seeds in ciders.items()}
     model, sampler = max(means, key=means.get)
     assert f"{model} ({sampler})" in desktop.locator("#verdict p").first.inner_text().split("CIDEr")[0]
@@ -166,7 +167,7 @@ def test_the_audit_adds_up_and_names_every_overlap(desktop, busy):
     learned = {row[0]: row[1] for row in cells(desktop.locator("#models"))}
     assert learned["vae"] == f"{train[4]} questions"
     total, *parts = (int(word) for word in learned["best"].split() if word.isdigit())
-    assert total == sum(parts) and parts[0] == int(train[4]) and len(parts) == 3
+    assert total == sum(parts) and parts[0] == int(train[4]) and len(parts) == 2
 
     desktop.locator("#overlaps summary").click()
     audit = read_rows(busy.root / desktop.locator(".note code").inner_text())
@@ -198,7 +199,8 @@ def test_a_phone_shows_the_name_with_cider_and_the_first_words(phone):
     row.locator("td").last.scroll_into_view_if_needed()
     assert boxes(row.locator("td"))[0]["left"] < 0 <= boxes(row.locator("th"))[0]["left"]
     words = phone.locator("#human-sunburst .slicetext")
-    legible = {text for text, box in zip(words.all_text_contents(), boxes(words), strict=True) if box["width"] > 8}
+    sizes = [max(box["width"], box["height"]) for box in boxes(words)]  # A word may lie at any angle.
+    legible = {text for text, size in zip(words.all_text_contents(), sizes, strict=True) if size > 8}
     assert legible >= {"what", "where", "is", "how"}
 
 
@@ -234,7 +236,8 @@ def test_the_first_releases_results_make_a_report(browser, tmp_path):
     (tmp_path / "report.html").write_text(render_report("old", artifacts, library), encoding="utf-8")
     with opened(browser, tmp_path / "report.html") as page:
         assert "mdn-joint / greedy" in page.locator("select.system").first.inner_text()
-        assert page.locator("tr.best").count() > 0
+        assert "there is no verdict" in page.locator("#verdict").inner_text()  # From seven photographs.
+        assert page.locator("tr.system").count() > 0 == page.locator("tr.best").count()
 
 
 def test_questions_and_file_names_stay_text(browser, tmp_path):

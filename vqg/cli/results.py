@@ -50,12 +50,12 @@ def compare(
     results = comparison.select(everything, model=model, sampler=sampler, data=data, dataset=dataset, split=split)
     if sort:
         metric_named(sort)
-        results.sort(key=lambda result: -result.values.get(sort, -1))
+        results.sort(key=lambda result: -result.scores.get(sort, -1))
     if against:
         results = rivals.against(results, everything, against)
     columns = metrics.split(",") if metrics else None
     if json:
-        print_json([result.values | {"settings": result.settings} for result in results])
+        print_json([result.as_row() | {"settings": result.settings} for result in results])
     elif format == Format.csv:
         print(formats.as_csv(results))
     elif format == Format.latex:
@@ -92,9 +92,14 @@ def score(
     )
     if json:
         return print_json(scores)
-    for name, (low, high) in scores["intervals"].items():
-        print(f"{name:<16} {scores[name]:7.2f}  [{low:.2f}, {high:.2f}]")
+    for name, interval in scores["intervals"].items():
+        ends = "  [{:.2f}, {:.2f}]".format(*interval) if interval else ""
+        print(f"{name:<16} {scores[name]:7.2f}{ends}")
     print(f"{scores['n_images']:,} of {scores['n_listed']:,} images. {scores['signature']}")
+    if scores["n_images"] < scores["n_listed"]:
+        print("The candidates leave images out, so these scores compare only with others on the same images.")
+    if not scores["intervals"]["cider"]:
+        print("The images are too few for intervals.")
 
 
 def report(
