@@ -63,6 +63,13 @@ class Result:
         """Rounded, so that two scorings of the same questions are equal."""
         return round(self.scores["cider"], 6)
 
+    def __getitem__(self, name: str) -> Any:
+        return self.as_row().get(name)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return self.as_row()
+
     def card(self) -> Scorecard:
         return older.todays_card(self.scored, read_scorecard(self.scored, self.dataset, self.split, self.control))
 
