@@ -76,6 +76,7 @@ def score(
     ] = None,
     candidate_column: Annotated[list[str] | None, typer.Option(help="The candidates' header. May be repeated.")] = None,
     reference_column: Annotated[list[str] | None, typer.Option(help="The references' header. May be repeated.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="The files' encoding, as in cp1252. Default: UTF-8.")] = None,
     json: Json = False,
     workspace: WorkspacePath = None,
     verbose: Verbose = False,
@@ -89,6 +90,7 @@ def score(
         image_column=image_column,
         candidate_column=candidate_column,
         reference_column=reference_column,
+        encoding=encoding,
     )
     if json:
         return print_json(scores)
