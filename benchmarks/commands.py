@@ -47,7 +47,7 @@ def main() -> None:
     bare, one = _seconds(["-c", BARE, name, published_weights(name)], [*ask, paths[0]])
     print(f"vqg ask, one photograph: {one:.2f} s, {one / bare:.2f} times the bare backbone's {bare:.2f} s")
 
-    alone = Encoder(encoder.spec, questioner.folder, questioner.runtime.graphs)
+    alone = Encoder(encoder.spec, questioner.folder, questioner.runtime.graphs, questioner.runtime.device)
     features, asking = rates(
         lambda _: len(list(alone.encode(paths, lambda path: path))),
         lambda _: len(questioner.ask(paths)),

@@ -13,7 +13,7 @@ from benchmarks import baseline
 from benchmarks.timing import Measurement, rates, seconds
 from vqg_models.streams import chunks, cores
 from vqg_models.vision.backbones import describe, published_weights
-from vqg_models.vision.calibration import PICTURES, calibrate, fidelity, is_faithful
+from vqg_models.vision.calibration import PICTURES, calibrate, fidelity
 from vqg_models.vision.encoder import Encoder
 from vqg_models.vision.pictures import PictureError, decode_square
 from vqg_models.vision.spec import SPEC_FILE, EncoderSpec
@@ -64,8 +64,7 @@ def _vectors(encoder: Encoder, paths: list[Path]) -> np.ndarray:
 
 def _quality(vectors: np.ndarray, exact: np.ndarray) -> dict[str, bool]:
     measured = fidelity(vectors, exact)
-    cosines = f"cosine to fp32 {measured['mean_cosine']:.4f}, {measured['worst_cosine']:.4f} at worst"
-    return {cosines: is_faithful(measured, allowance=1)}
+    return {str(measured): measured.is_enough(allowance=1)}
 
 
 def _against_a_data_loader(

@@ -20,7 +20,7 @@ from vqg.tasks.generate.scope import Scope
 from vqg.tasks.generate.step import Generate
 from vqg.tasks.generate.system import System
 from vqg.tasks.merge.step import Merge
-from vqg.tasks.older_formats import learned_in
+from vqg.tasks.older_formats.champions import learned_in
 from vqg.tasks.report.step import Report
 from vqg.tasks.score.controls import Controls
 from vqg.tasks.score.step import Score, Scoring

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from vqg.storage.digests import FileDigests, digest_value
+from vqg.storage.facts import Facts
 from vqg.storage.files import flush, locked, read_json, write_json
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 
 
@@ -53,7 +54,7 @@ class Artifact:
     path: Path
     identity: Identity
     files: dict[str, str]
-    facts: dict[str, Any]
+    facts: Facts
     created: float
     seconds: float
 
@@ -112,7 +113,7 @@ class Store:
         """Survives a crash, so that a long stage can resume. Removed by a commit."""
         return self.root / identity.stage / f".work-{identity.key}"
 
-    def commit(self, identity: Identity, write: Callable[[Path, Path], dict[str, Any]]) -> Artifact:
+    def commit(self, identity: Identity, write: Callable[[Path, Path], Facts]) -> Artifact:
         """Run `write(out, work)` and rename `out` into place. The caller holds the lock."""
         work, target = self.work_folder(identity), self.root / identity.stage / identity.key
         out, old = work / ".out", work / ".old"

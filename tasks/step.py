@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from vqg.storage.facts import Facts
 from vqg.storage.store import Artifact, Identity
 from vqg.storage.workspace import Workspace
 from vqg_models.errors import VqgError
@@ -79,7 +80,7 @@ class Step(ABC):
         return f"{name} [{self.variant}]" if self.variant else name
 
     @abstractmethod
-    def build(self, job: Job) -> dict[str, Any]:
+    def build(self, job: Job) -> Facts:
         """Write files into `job.out`, and return facts for the manifest."""
 
     def inputs(self, workspace: Workspace, found: Found) -> dict[str, str]:

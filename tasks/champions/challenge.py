@@ -9,7 +9,7 @@ from vqg.tasks.champions.corrections import training_rows
 from vqg.tasks.champions.data import version_of
 from vqg.tasks.champions.record import label
 from vqg.tasks.merge.records import stable_fraction
-from vqg.tasks.older_formats import learned_by
+from vqg.tasks.older_formats.champions import learned_by
 from vqg.tasks.train.learned import MODEL
 from vqg_models.recipe import can_load
 

@@ -8,8 +8,8 @@ from vqg.storage.errors import StorageError
 from vqg.storage.files import locked, read_json, write_json
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
-from vqg.tasks import older_formats
 from vqg.tasks.champions.data import DRAWINGS, Data, trained_models, version_of
+from vqg.tasks.older_formats.champions import champions_entry, champions_without_record
 from vqg.tasks.train.learned import lineage
 
 ID_LENGTH = 8
@@ -27,9 +27,9 @@ def label(trained: Artifact) -> str:
 def all_data(workspace: Workspace) -> list[Data]:
     """The latest run's first. This writes nothing."""
     if not workspace.champions.exists():
-        return older_formats.champions_without_record(workspace)
+        return champions_without_record(workspace)
     try:
-        return [Data(**older_formats.champions_entry(values)) for values in read_json(workspace.champions)]
+        return [Data(**champions_entry(values)) for values in read_json(workspace.champions)]
     except (ValueError, TypeError, KeyError):
         raise StorageError(
             f"{workspace.champions} is damaged. Delete it, and the champions are chosen again from the stored scores."
@@ -55,7 +55,9 @@ class Champions:
         self.outdated = {
             address
             for address, trained in self.models.items()
-            if corrected and any(version_of(one) in corrected for one in lineage(trained))
+            if corrected
+            and not trained.facts.get("untrained")
+            and any(version_of(one) in corrected for one in lineage(trained))
         }
 
     def ranked(self, data: Data, name: str | None = None) -> list[Artifact]:

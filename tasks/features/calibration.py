@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from vqg.storage.facts import Facts
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg.tasks.features.settings import FeatureSettings
@@ -51,14 +52,14 @@ class Calibration(Step):
             inputs["weights"] = digest
         return inputs
 
-    def build(self, job: Job) -> dict[str, Any]:
+    def build(self, job: Job) -> Facts:
         if self.like:
             copy_spec(self.like, job.out)
-            return {"reason": "as the model to fine-tune"}
+            return {"evidence": "as the model to fine-tune"}
         (facts,) = job.spread(self._calibrate, [(job.workspace, job.found["merge"], job.out)])
-        return dict(facts)
+        return facts
 
-    def _calibrate(self, order: tuple[Workspace, Artifact, Path]) -> dict[str, Any]:
+    def _calibrate(self, order: tuple[Workspace, Artifact, Path]) -> Facts:
         from vqg_models.devices import choose_device
         from vqg_models.vision.backbones import describe
         from vqg_models.vision.calibration import PICTURES, calibrate
@@ -69,16 +70,11 @@ class Calibration(Step):
         if weights:
             weights = Path(shutil.copyfile(weights, out / f"{WEIGHTS_STEM}{weights.suffix}"))
         spec = describe(self.features.backbone, self.features.layer, weights)
-        facts: dict[str, Any] = {"reason": "it was asked for"}
+        evidence, sample = "it was asked for", list[tuple[str, str]]()
         if self.features.precision == "auto":
             library, sample = self.data.library(workspace), located(merged, split="train")[:PICTURES]
             pixels = [square_pixels(library.picture(location, sha), spec.size) for sha, location in sample]
-            spec, facts = calibrate(spec, out, pixels, workspace.cache / "graphs", choose_device(self.device))
-            facts = facts | {"checked_on": [sha for sha, _ in sample]}
+            spec, evidence = calibrate(spec, out, pixels, workspace.cache / "graphs", choose_device(self.device))
         spec.save(out)
-        log.info("features: %s %s in %s (%s)", spec.backbone, spec.layer, spec.precision, _evidence(facts))
-        return facts | {"precision": spec.precision}
-
-
-def _evidence(facts: dict[str, Any]) -> str:
-    return facts.get("reason") or f"cosine to fp32 {facts['mean_cosine']:.4f}, {facts['worst_cosine']:.4f} at worst"
+        log.info("features: %s %s in %s (%s)", spec.backbone, spec.layer, spec.precision, evidence)
+        return {"precision": spec.precision, "evidence": evidence, "checked_on": [sha for sha, _ in sample]}

@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
+from vqg.storage.facts import Facts
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg.tasks.features.settings import FeatureSettings
@@ -41,9 +41,9 @@ class TowerChoice(Step):
             return {}
         return {"weights": str(workspace.digests.of([model_file(self.base, WEIGHTS)])[0])}
 
-    def build(self, job: Job) -> dict[str, Any]:
+    def build(self, job: Job) -> Facts:
         tower_spec(self.base).save(job.out)
-        return {"reason": "as it was published"}
+        return {"evidence": "as it was published"}
 
 
 class Embeddings(Features):

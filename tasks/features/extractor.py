@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from vqg.tasks.features.stored import Located
 from vqg.tasks.merge.library import Library
@@ -43,21 +43,21 @@ class Extractor:
             raise VqgError(f"{spec.backbone} gave features that are not finite. Check its weights and precision.")
         return arrays
 
-    def settle(self, order: tuple[EncoderSpec, Sequence[Located]]) -> tuple[EncoderSpec, dict[str, Any]]:
+    def settle(self, order: tuple[EncoderSpec, Sequence[Located]]) -> tuple[EncoderSpec, str]:
         """The spec to use on this machine for pictures like these, which the stored scales may never have seen."""
         from vqg_models.devices import choose_device
-        from vqg_models.vision.calibration import fidelity, is_faithful
+        from vqg_models.vision.calibration import fidelity
         from vqg_models.vision.encoder import as_fp32, runnable
 
         spec, sample = order
         if runnable(spec, choose_device(self.device).type) != spec:
-            return as_fp32(spec), {"reason": f"this device cannot run {spec.precision}"}
+            return as_fp32(spec), f"this device cannot run {spec.precision}"
         if spec.precision == "fp32" or not sample:
-            return spec, {}
+            return spec, ""
         measured = fidelity(*(self.extract((one, sample))["vector"] for one in (spec, as_fp32(spec))))
-        if is_faithful(measured):
-            return spec, measured
-        return as_fp32(spec), {"reason": f"{spec.precision} missed the fidelity check on these pictures: {measured}"}
+        if measured.is_enough():
+            return spec, str(measured)
+        return as_fp32(spec), f"{spec.precision} missed the fidelity check on these pictures: {measured}"
 
 
 @lru_cache(maxsize=2)

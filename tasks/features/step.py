@@ -5,9 +5,10 @@ import shutil
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from vqg.storage.digests import digest_file, digest_value
+from vqg.storage.facts import Facts
 from vqg.storage.files import locked, replacing
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
@@ -62,7 +63,7 @@ class Features(Step):
     def announce(self, job: Job, missing: int) -> None:
         """Say what lies ahead, where that is long."""
 
-    def build(self, job: Job) -> dict[str, Any]:
+    def build(self, job: Job) -> Facts:
         from vqg.storage.feature_files import assemble_features
 
         calibration, photographs = job.found["calibration"], self.wanted(job.found["merge"])
@@ -91,11 +92,9 @@ class Features(Step):
                 open_encoder.cache_clear()
         copy_spec(calibration.path, job.out)
         spec.save(job.out)
-        evidence = evidence or {name: value for name, value in calibration.facts.items() if name != "checked_on"}
-        return evidence | {
+        return {
             "encoder": spec.id,
-            "backbone": spec.backbone,
-            "layer": spec.layer,
+            "evidence": evidence or calibration.facts.get("evidence", ""),
             "precision": spec.precision,
             "photographs": len(photographs),
             "extracted": len(missing),

@@ -3,8 +3,8 @@
 import logging
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
+from vqg.storage.facts import Facts
 from vqg.storage.parquet import Row, write_rows
 from vqg.tasks.fetch.http import THROTTLED
 from vqg.tasks.fetch.links import site_of
@@ -15,8 +15,7 @@ log = logging.getLogger(__name__)
 COLUMNS = {"image_id": str, "url": str, "outcome": str, "detail": str, "location": str, "sha256": str}
 
 
-def write_ledger(path: Path, rows: list[Row], settings: FetchSettings) -> dict[str, Any]:
-    """Returns the step's facts."""
+def write_ledger(path: Path, rows: list[Row], settings: FetchSettings) -> Facts:
     write_rows(path, COLUMNS, rows)
     outcomes = Counter(row["outcome"] for row in rows)
     log.info("fetch: %s", ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common()))

@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from vqg.storage.digests import digest_value
+from vqg.storage.facts import Facts
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg.tasks.fetch.settings import FetchSettings
@@ -36,11 +37,11 @@ class DrawScenes(Step):
         super().__init__("synthetic scenes", {"data.scenes": scenes})
         self.scenes = scenes
 
-    def build(self, job: Job) -> dict[str, Any]:
+    def build(self, job: Job) -> Facts:
         from vqg.tasks.fetch.scenes import write_release
 
         write_release(job.out / "release", self.scenes)
-        return {"scenes": self.scenes}
+        return {}
 
 
 class Fetch(Step):
@@ -85,7 +86,7 @@ class FetchDatasets(Fetch):
         }
         super().__init__("fetch", settings, data, values)
 
-    def build(self, job: Job) -> dict[str, Any]:
+    def build(self, job: Job) -> Facts:
         from vqg.tasks.fetch.datasets import fetch_datasets
         from vqg.tasks.fetch.ledger import write_ledger
         from vqg.tasks.fetch.photographs import PhotographFetcher
@@ -109,7 +110,7 @@ class FetchOwn(Fetch):
         contents = {image_id: picture.sha256 for image_id, picture in self.embedded.items()}
         return {"addresses": digest_value(self.urls), "embedded pictures": digest_value(contents)}
 
-    def build(self, job: Job) -> dict[str, Any]:
+    def build(self, job: Job) -> Facts:
         from vqg.tasks.fetch.embedded import unpack_pictures
         from vqg.tasks.fetch.ledger import write_ledger
         from vqg.tasks.fetch.links import Link

@@ -1,8 +1,9 @@
 """Another system's questions, from a file."""
 
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
+from vqg.storage.facts import Facts
 from vqg.storage.workspace import Workspace
 from vqg.tasks.generate.scope import Scope
 from vqg.tasks.generate.system import Description, System
@@ -32,7 +33,7 @@ class Outside(System):
             raise VqgError(f"systems.{self.model}: {self.file} cannot be read.")
         return {f"systems.{self.model}": digest, "merge": found["merge"].digest}
 
-    def build(self, job: Job) -> dict[str, Any]:
+    def build(self, job: Job) -> Facts:
         from vqg.storage.parquet import read_rows
 
         merged, written = job.found["merge"], read_questions(self.file, self.encoding)
@@ -58,7 +59,7 @@ class Outside(System):
         digest = self.inputs(job.workspace, job.found)[f"systems.{self.model}"]
         several = any(len(one.questions) > 1 for one in scored)
         description = Description(self.model, SAMPLER, several, settings={"file": f"{self.file.name} {digest[:6]}"})
-        return description.facts() | {"photographs": len(scored)}
+        return {"system": asdict(description), "photographs": len(scored)}
 
 
 def _in_style(questions: list[Question], style: str) -> list[Question]:

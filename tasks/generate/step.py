@@ -1,7 +1,7 @@
 """A model's questions under one sampler, for every evaluation photograph."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
+from vqg.storage.facts import Facts
 from vqg.storage.files import read_json, write_json
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
@@ -100,7 +101,7 @@ class Generate(System):
         inputs = by_encoder({role: artifact for role, artifact in found.items() if role not in self.shortcuts})
         return inputs | {"training": found["train"].address}  # Its facts name the training, whose twin may exist.
 
-    def build(self, job: Job) -> dict[str, Any]:
+    def build(self, job: Job) -> Facts:
         if "longer" in job.found:
             rows = [
                 replace(one, questions=one.questions[: self.sampler.count]) for one in read_written(job.found["longer"])
@@ -109,7 +110,7 @@ class Generate(System):
             photographs = len(rows)
         else:
             photographs = self._write(job)
-        return self._description(job.found["train"]).facts() | {"photographs": photographs}
+        return {"system": asdict(self._description(job.found["train"])), "photographs": photographs}
 
     def _description(self, trained: Artifact) -> Description:
         settings = {name: value for name, value in trained.identity.settings.items() if name != "seed"}

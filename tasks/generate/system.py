@@ -1,7 +1,7 @@
 """A system is any step that writes questions. Scoring, tables, MLflow and the report know nothing more about it."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from vqg.storage.store import Artifact
@@ -22,9 +22,6 @@ class Description:
     seen: list[str] = field(default_factory=list)  # The merged tables whose training questions it has seen, if known.
     train: str | None = None  # The address of its model, if it has one here.
     settings: dict[str, Any] = field(default_factory=dict)  # What tells it from others of the same name.
-
-    def facts(self) -> dict[str, Any]:
-        return {"system": asdict(self)}
 
 
 class System(Step):

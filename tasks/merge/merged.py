@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from vqg.storage.facts import SplitSize
 from vqg.tasks.merge.records import Record, Removal
 from vqg_models.question import texts_of
 from vqg_models.streams import chunks
@@ -60,7 +61,7 @@ class Merged:
             record.questions = [question for question in record.questions if _is_usable(question.text)]
             record.captions = list(filter(_is_usable, record.captions))
 
-    def write(self, folder: Path) -> list[dict[str, Any]]:
+    def write(self, folder: Path) -> list[SplitSize]:
         from vqg.storage.parquet import RowWriter, write_rows
 
         records = sorted(self.records, key=lambda record: (record.split, record.dataset, record.image_id))
@@ -85,18 +86,18 @@ class Merged:
         write_rows(folder / "audit_totals.parquet", AUDIT_TOTALS, self.totals)
         return splits
 
-    def _split_sizes(self) -> list[dict[str, Any]]:
+    def _split_sizes(self) -> list[SplitSize]:
         listed = Counter((record.dataset, record.split) for record in self.listed if record.split)
-        sizes = {key: Counter[str]() for key in sorted(listed)}
+        sizes = {
+            (dataset, split): SplitSize(dataset=dataset, split=split, listed=count, images=0, captioned=0, questions=0)
+            for (dataset, split), count in sorted(listed.items())
+        }
         for record in self.records:
-            sizes[record.dataset, record.split].update(
-                images=1, captioned=bool(record.captions), questions=len(record.questions)
-            )
-        return [
-            {"dataset": dataset, "split": split, "listed": listed[dataset, split]}
-            | {name: int(size[name]) for name in ("images", "captioned", "questions")}
-            for (dataset, split), size in sizes.items()
-        ]
+            size = sizes[record.dataset, record.split]
+            size["images"] += 1
+            size["captioned"] += bool(record.captions)
+            size["questions"] += len(record.questions)
+        return list(sizes.values())
 
 
 def _key(record: Record) -> dict[str, Any]:

@@ -2,9 +2,9 @@
 
 import logging
 from collections import Counter
-from typing import Any
 
 from vqg.storage.digests import digest_value
+from vqg.storage.facts import Facts
 from vqg.storage.workspace import Workspace
 from vqg.tasks.merge.library import Library
 from vqg.tasks.merge.merged import Merged
@@ -39,7 +39,7 @@ class Merge(Step):
             "photographs": digest_value([chosen, digests, source.failures, source.synthetic])
         }
 
-    def build(self, job: Job) -> dict[str, Any]:
+    def build(self, job: Job) -> Facts:
         source = open_source(self.data, job.workspace, job.found.get("fetch"))
         if source.table:
             for note in source.table.notes:

@@ -164,14 +164,14 @@ def _log_data(tracker: "Tracker", parent: str, merges: list[Artifact]) -> None:
 
 def _log_scores(tracker: "Tracker", parent: str, step: str, scored: Artifact, dataset: str) -> str:
     """Test scores go under the plain metric names, and validation scores under `val_`."""
-    results = [result for result in results_in([scored]) if result["dataset"] == dataset]
+    results = [result for result in results_in([scored]) if result.dataset == dataset]
     metrics = []
     for result in results:
-        values = flattened(result.values)
-        prefix = "val_" if result["split"] == "val" else ""
-        if result["control"]:
-            prefix += "wrong_image_" if result["control"] == "wrong-image" else f"{result['control']}/{dataset}/"
-        names = [name for name in (*result["intervals"], "cider_low", "cider_high", "n_images") if name in values]
+        values = flattened(result.as_row())
+        prefix = "val_" if result.split == "val" else ""
+        if result.control:
+            prefix += "wrong_image_" if result.control == "wrong-image" else f"{result.control}/{dataset}/"
+        names = [name for name in (*result.intervals, "cider_low", "cider_high", "n_images") if name in values]
         metrics += [(prefix + name, values[name], 0) for name in names]
     if "generate" not in scored.facts:  # The controls belong to the run as a whole.
         variant = registry.as_mlflow_name(step.removeprefix("score controls"))
@@ -179,16 +179,17 @@ def _log_scores(tracker: "Tracker", parent: str, step: str, scored: Artifact, da
         return parent
     first = results[0]
     params = {
-        name: first[name] for name in ("model", "model_id", "sampler", "dataset", "seed", "captions", "signature")
+        name: getattr(first, name)
+        for name in ("model", "model_id", "sampler", "dataset", "seed", "captions", "signature")
     }
-    params["data_name"] = first["data"]
+    params["data_name"] = first.data
     tags = {"mlflow.parentRunId": parent, "vqg.scores": scored.address, "vqg.digest": scored.digest}
-    tags["vqg.data"] = first["data"]
+    tags["vqg.data"] = str(first.data)
     child = tracker.start(f"{step.removeprefix('score ')} {dataset}", scored.created, first.settings | params, tags)
     tracker.log_metrics(child, metrics)
-    for result in (result for result in results if not result["control"]):
-        name, profile = f"{dataset}-{result['split']}", {"images": result["n_images"]}
-        tracker.log_dataset(child, name, result["photographs"], result["split"], profile)
+    for result in (result for result in results if not result.control):
+        name, profile = f"{dataset}-{result.split}", {"images": result.n_images}
+        tracker.log_dataset(child, name, result.photographs, result.split, profile)
     tracker.client.log_artifact(child, str(scored / "scores.parquet"))
     _log_questions(tracker, child, scored, dataset)
     tracker.ledger.add({result_key(scored, dataset): child})

@@ -13,8 +13,8 @@ import vqg
 from vqg.flows.servers import answers, free_port
 from vqg.storage.ledger import tracking_uri
 from vqg.storage.workspace import Workspace
+from vqg.tasks.champions.choosing import find_model
 from vqg.tasks.fetch.scenes import Scene
-from vqg.tasks.tables.catalogue import find_model
 from vqg_models.errors import VqgError
 
 

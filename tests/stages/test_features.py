@@ -44,7 +44,7 @@ def test_features_depend_on_no_batch_and_match_what_is_stored(small, scenes, tun
     assert (together[::-1] == vectors(encoder, paths[::-1])).all()
     assert (together[5] == vectors(encoder, paths[5:6])).all()
     stored = FeatureFile(features / "features.h5").read("vector", [row["sha256"] for row in rows])
-    assert (stored == together).all() if tuned else calibration.fidelity(stored, together)["worst_cosine"] > 0.98
+    assert (stored == together).all() if tuned else calibration.fidelity(stored, together).worst > 0.98
 
 
 def test_scales_travel_with_the_model_and_rebuild_the_same_graph(workspace, scenes, tmp_path, monkeypatch):
@@ -71,12 +71,12 @@ def test_drawings_and_photographs_never_share_scales(workspace, data):
 def test_fp32_is_used_when_asked_for_or_when_int8_is_unfaithful(workspace, scenes, monkeypatch, setting, reason):
     monkeypatch.setattr(calibration, "MEAN_COSINE", 1.0)
     facts = made(run_here(workspace, scenes, setting, "data.max_images=30", until="features"), "features").facts
-    assert (facts["precision"], reason in facts["reason"]) == ("fp32", True)
+    assert (facts["precision"], reason in facts["evidence"]) == ("fp32", True)
 
 
 def test_a_sample_that_only_just_meets_the_limits_is_not_trusted():
-    marginal = {"mean_cosine": 0.9955, "worst_cosine": 0.985}
-    assert (calibration.is_faithful(marginal, allowance=1), calibration.is_faithful(marginal)) == (True, False)
+    marginal = calibration.Fidelity(mean=0.9955, worst=0.985)
+    assert (marginal.is_enough(allowance=1), marginal.is_enough()) == (True, False)
 
 
 def test_weights_that_cannot_be_had_are_an_error(monkeypatch, tmp_path):

@@ -67,7 +67,8 @@ def runs(json: Json = False, workspace: WorkspacePath = None, verbose: Verbose =
     listed = list_runs(Workspace(workspace))
     if json:
         return print_json(listed)
-    settings = [{name: value for name, value in one["settings"].items() if name != "data.path"} for one in listed]
+    names = dict.fromkeys(name for one in listed for name in one["settings"] if name != "data.path")
+    settings = [{name: one["settings"].get(name) for name in names} for one in listed]
     rows = [
         [one["id"], one["name"], one["status"], one["data"], "\n".join(map(_model_line, one["models"])), label]
         for one, label in zip(listed, differing([one["name"] for one in listed], settings), strict=True)

@@ -66,8 +66,8 @@ def _summarise(execution: "Execution") -> None:
     if made["generate"] and (execution.built or synthetic):
         parts += [sample_questions(made["generate"][len(made["generate"]) // 2])]
     if results := results_in(made["score"]):
-        split = min(result["split"] for result in results)
-        shown = [result for result in results if result["split"] == split]
+        split = min(result.split for result in results)
+        shown = [result for result in results if result.split == split]
         parts += [markdown(tables(shown, [*SUMMARY_METRICS, *plug_in_metrics()]))]
     parts += too_few(made["score"])
     parts += [f"Report: {publish(report, execution.workspace)}" for report in made["report"][:1]]

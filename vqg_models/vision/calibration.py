@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,20 +23,28 @@ def fp32_vectors(backbone: Backbone, pixels: Sequence[np.ndarray]) -> np.ndarray
         return np.concatenate([backbone.vector(torch.tensor(picture[None])).numpy() for picture in pixels])
 
 
-def fidelity(vectors: np.ndarray, exact: np.ndarray) -> dict[str, float]:
+class Fidelity(NamedTuple):
+    """Cosines to fp32."""
+
+    mean: float
+    worst: float
+
+    def is_enough(self, allowance: float = 0.7) -> bool:
+        """A few pictures may use only part of the error allowed, since the worst of thousands will be worse."""
+        return 1 - self.mean <= allowance * (1 - MEAN_COSINE) and 1 - self.worst <= allowance * (1 - WORST_COSINE)
+
+    def __str__(self) -> str:
+        return f"cosine to fp32 {self.mean:.4f}, {self.worst:.4f} at worst"
+
+
+def fidelity(vectors: np.ndarray, exact: np.ndarray) -> Fidelity:
     cosines = torch.cosine_similarity(torch.tensor(vectors).float(), torch.tensor(exact).float())
-    return {"mean_cosine": round(cosines.mean().item(), 5), "worst_cosine": round(cosines.min().item(), 5)}
-
-
-def is_faithful(measured: dict[str, float], allowance: float = 0.7) -> bool:
-    """A few pictures may use only part of the error allowed, since the worst of thousands will be worse."""
-    limits = {"mean_cosine": MEAN_COSINE, "worst_cosine": WORST_COSINE}
-    return all(1 - measured[name] <= allowance * (1 - limit) for name, limit in limits.items())
+    return Fidelity(cosines.mean().item(), cosines.min().item())
 
 
 def calibrate(
     spec: EncoderSpec, folder: Path, pixels: Sequence[np.ndarray], graphs: Path, device: torch.device
-) -> tuple[EncoderSpec, dict[str, Any]]:
+) -> tuple[EncoderSpec, str]:
     """The tuned form of an fp32 spec, and the evidence for it. An int8 graph is left in `graphs`."""
     backbone = load_backbone(spec, folder)
     check, measure = pixels[::3], [picture for place, picture in enumerate(pixels) if place % 3]
@@ -45,7 +53,7 @@ def calibrate(
         with torch.inference_mode():
             vectors = backbone.to(device).half().vector(torch.tensor(np.stack(check), device=device))
         measured = fidelity(vectors.cpu().numpy(), exact)
-        return (replace(spec, precision="fp16") if is_faithful(measured) else spec), measured
+        return (replace(spec, precision="fp16") if measured.is_enough() else spec), str(measured)
     trial = graphs / f".trial-{uuid.uuid4().hex}"
     reason = ""
     for method in methods_for(backbone):
@@ -59,9 +67,9 @@ def calibrate(
             reason = f"it has no int8 graph ({str(error).splitlines()[0][:120]})"
             continue
         measured = fidelity(np.concatenate([session.run(None, {"pixels": one[None]})[0] for one in check]), exact)
-        if is_faithful(measured):
+        if measured.is_enough():
             trial.replace(graphs / f"{tuned.id}.onnx")
-            return tuned, measured
+            return tuned, str(measured)
         reason = f"int8 missed the fidelity check: {measured}"
     trial.unlink(missing_ok=True)
-    return spec, {"reason": reason}
+    return spec, reason

@@ -1,4 +1,4 @@
-"""Reads what formats 1 and 2 stored as today's. Nothing else knows of them."""
+"""Their champions, and what their models learned from."""
 
 import sqlite3
 from contextlib import suppress
