@@ -12,11 +12,11 @@ import torch
 
 from benchmarks import baseline
 from benchmarks.timing import Measurement, rates
-from vqg_models.generators.recurrent.batches import Cues
+from vqg_models.generators.recurrent.batches import Cues, Sentences
 from vqg_models.generators.recurrent.networks.decoder import Network, Sizes
 from vqg_models.generators.recurrent.proposer import WordProposer
 from vqg_models.generators.recurrent.recipes import Vae
-from vqg_models.generators.recurrent.training.examples import Photographs, Sentences
+from vqg_models.generators.recurrent.training.examples import Photographs
 from vqg_models.generators.recurrent.training.fixed_shapes import CapturedGradients
 from vqg_models.generators.recurrent.training.loop import Trainer
 from vqg_models.generators.recurrent.weights import Weights

@@ -10,9 +10,9 @@ from vqg.tasks.train.settings import checked, checked_shares
 from vqg_models.errors import VqgError, unknown
 from vqg_models.generators.named import all_generators
 from vqg_models.generators.pool import Pool
+from vqg_models.judges.judge import Judge
+from vqg_models.judges.named import USUAL_JUDGES, all_judges
 from vqg_models.recipe import Recipe, stored_recipe
-from vqg_models.selection.judge import Judge
-from vqg_models.selection.named import USUAL_JUDGES, all_judges
 
 CONTROLS = ("constant", "random", "human")
 NO_JUDGE = "none"

@@ -1,17 +1,14 @@
-"""One run of a plan in a workspace. Prefect is imported only once there proves to be work to do."""
+"""One run of a plan in a workspace."""
 
-import importlib
 import logging
-import os
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from vqg.flows import environment
 from vqg.flows.config import Config
 from vqg.flows.plan import plan
-from vqg.flows.servers import prefect_server
 from vqg.flows.survey import Selection, survey
 from vqg.flows.sweep import plan_sweep
 from vqg.storage.files import read_json
@@ -162,21 +159,3 @@ class Execution:
         if tracking.is_behind(self.workspace):
             environment.prepare(self.workspace)
             tracking.track(self.workspace)
-
-    def complete(self) -> None:
-        """Do what is needed, on the user's Prefect server or else on a temporary one."""
-        if not self.is_needed():
-            log.info("Everything is up to date.")
-            self.track()
-            return
-        environment.prepare(self.workspace)
-        os.environ.setdefault("PREFECT_LOGGING_LEVEL", "INFO" if log.isEnabledFor(logging.DEBUG) else "CRITICAL")
-        os.environ.setdefault("PREFECT_LOGGING_INTERNAL_LEVEL", "CRITICAL")
-        os.environ["PREFECT_SERVER_EPHEMERAL_ENABLED"] = "false"
-        server: AbstractContextManager[object] = nullcontext()
-        if not os.environ.get("PREFECT_API_URL"):
-            server = prefect_server(self.workspace, lambda: importlib.import_module("vqg.flows.pipeline"))
-        with server:
-            from vqg.flows.pipeline import run_now
-
-            run_now(self)

@@ -5,8 +5,9 @@ from dataclasses import replace
 import torch
 
 from vqg_models.generators.named import BUILT_IN
+from vqg_models.generators.recurrent.batches import Sentences
 from vqg_models.generators.recurrent.networks.decoder import Sizes
-from vqg_models.generators.recurrent.training.examples import Photographs, Sentences, batches
+from vqg_models.generators.recurrent.training.examples import Photographs, batches
 from vqg_models.generators.recurrent.weights import Weights
 from vqg_models.photograph import Photograph
 from vqg_models.selection.wording import Idf

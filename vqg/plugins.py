@@ -4,6 +4,7 @@ from vqg_models.candidates import Candidates
 from vqg_models.generators.generator import Generator, Needs
 from vqg_models.generators.proposer import Proposer
 from vqg_models.generators.training import Example, Fitted, Training
+from vqg_models.judges.judge import Judge
 from vqg_models.metrics.evaluation import Evaluation
 from vqg_models.metrics.metric import Metric
 from vqg_models.parts import setting
@@ -11,7 +12,6 @@ from vqg_models.photograph import Photograph
 from vqg_models.question import Question
 from vqg_models.request import Request
 from vqg_models.runtime import Runtime
-from vqg_models.selection.judge import Judge
 
 __all__ = [
     "Candidates",

@@ -9,6 +9,7 @@ from vqg_models.candidates import Candidates
 from vqg_models.errors import VqgError
 from vqg_models.generators.generator import Generator
 from vqg_models.generators.proposer import Proposer
+from vqg_models.judges.judge import Judge, Weigh
 from vqg_models.model_card import read_card
 from vqg_models.photograph import Photograph
 from vqg_models.question import LITERAL, NATURAL, Question
@@ -16,7 +17,6 @@ from vqg_models.recipe import stored_recipe
 from vqg_models.request import Request
 from vqg_models.runtime import Runtime
 from vqg_models.samplers import Choosing
-from vqg_models.selection.judge import Judge, Weigh
 from vqg_models.streams import chunks
 
 CANDIDATES_AT_ONCE = 4096  # Bounds memory, whatever the sampler's count.

@@ -8,9 +8,9 @@ from vqg_models.errors import VqgError
 from vqg_models.generators.generator import Generator
 from vqg_models.generators.named import all_generators
 from vqg_models.generators.pool import Pool
+from vqg_models.judges.judge import Judge
+from vqg_models.judges.named import all_judges, kind_of
 from vqg_models.model_card import read_card
-from vqg_models.selection.judge import Judge
-from vqg_models.selection.named import all_judges, kind_of
 
 
 @dataclass(frozen=True)

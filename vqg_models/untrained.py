@@ -7,12 +7,12 @@ from pathlib import Path
 
 from vqg_models.errors import VqgError
 from vqg_models.generators.named import all_generators
+from vqg_models.judges.named import USUAL_JUDGES
 from vqg_models.model_card import CARD, FORMAT, write_card
 from vqg_models.photograph import encoder_folder
 from vqg_models.question import QUESTION_STYLES
 from vqg_models.recipe import Recipe
 from vqg_models.runtime import shared_cache
-from vqg_models.selection.named import USUAL_JUDGES
 from vqg_models.vision.spec import tower_spec
 
 

@@ -17,7 +17,7 @@ def training_rows(merged: Artifact) -> Rows:
 
     pictures = pictures_in(merged)
     return {
-        (pictures.get(row["image_id"], row["image_id"]), row[text])
+        (pictures.get(row["image_id"]) or row["image_id"], row[text])
         for table, text in (("questions", "question"), ("unpictured", "question"), ("captions", "caption"))
         for row in read_rows(merged / f"{table}.parquet", ["image_id", text], split="train")
     }

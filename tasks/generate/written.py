@@ -28,7 +28,7 @@ class Written:
 
 def question_rows(questions: Iterable[Question]) -> list[dict[str, Any]]:
     """The columns of QUESTION, which every export shares."""
-    rows = [
+    rows: list[dict[str, Any]] = [
         dict(zip(QUESTION, (rank, question.id, *question), strict=True)) for rank, question in enumerate(questions, 1)
     ]
     return rows or [{}]

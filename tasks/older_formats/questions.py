@@ -10,7 +10,7 @@ def a_question_a_row(table: pa.Table) -> pa.Table:
         return table
     rows = []
     for row in table.to_pylist():
-        ranked = list(enumerate(row.pop("questions"), 1)) or [(None, None)]
+        ranked: list[tuple[int | None, str | None]] = list(enumerate(row.pop("questions"), 1)) or [(None, None)]
         known = {"style": style_of(row["dataset"]), "answer": None, "confidence": None}
         rows += [row | known | {"rank": rank, "question": text} for rank, text in ranked]
     return pa.Table.from_pylist(rows)

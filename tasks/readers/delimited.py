@@ -57,7 +57,7 @@ def read_delimited(path: Path, text: str, roles: Sequence[Role]) -> Rows:
     lines = lines_of(text)
     for number, line in enumerate(islice(lines, HEADER_WITHIN), 1):
         for separator in SEPARATORS:
-            cells = next(_csv().reader([line[:10_000]], delimiter=separator, skipinitialspace=True), [])
+            cells: list[str] = next(_csv().reader([line[:10_000]], delimiter=separator, skipinitialspace=True), [])
             if is_header(cells, roles):
                 header = [cell.strip() for cell in cells]
                 return header, _checked(path, _parse(path, lines, number, separator), separator, header, roles)

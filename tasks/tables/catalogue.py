@@ -89,7 +89,7 @@ def results_in(artifacts: Iterable[Artifact], run_ids: dict[str, str] | None = N
     results: dict[object, Result] = {}
     for scored in map(todays_facts, scores):
         trained, settings = scored.facts.get("train"), _settings(workspace, scored)
-        labels = {"data": data_name(known, scored), "model_id": short_id(trained) if trained else None}
+        labels: dict[str, Any] = {"data": data_name(known, scored), "model_id": short_id(trained) if trained else None}
         for values in scored.facts["results"]:
             fields = {name: value for name, value in values.items() if name not in values["intervals"]} | labels
             fields["scores"] = {name: values[name] for name in values["intervals"]}

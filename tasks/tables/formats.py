@@ -47,7 +47,7 @@ def as_csv(results: Sequence[Result]) -> str:
     """Every value of every result, one row each."""
     rows = []
     for result, variant in zip(results, variants(results), strict=True):
-        intervals = {metric: ends or [None, None] for metric, ends in result.intervals.items()}  # Empty cells.
+        intervals = {metric: ends or (None, None) for metric, ends in result.intervals.items()}  # Empty cells.
         row = flattened(result.as_row() | {"intervals": intervals})
         row |= {"settings": variant, "lacking": len(result.lacking)}
         row.pop("stale", None)

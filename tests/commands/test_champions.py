@@ -423,9 +423,9 @@ def test_a_fine_tuned_model_is_not_scored_on_what_its_parent_trained_on(fresh, p
         fresh = Workspace(tmp_path / "second")
     write_table(pets, range(160), moved)  # Half of its new validation and test photographs were trained on.
     tuned = teach(fresh, pets, 1, f"train.init_from={parent}")
-    rows = [row for row in all_results(fresh) if row["n_listed"] == 40]
-    assert {(row["model"], row["n_images"]) for row in rows} == {("pupil", 20), ("constant", 20), ("random", 20)}
-    assert max(row["cider"] for row in rows if row["model"] == "pupil") < 300
+    rows = [row for row in all_results(fresh) if row.n_listed == 40]
+    assert {(row.model, row.n_images) for row in rows} == {("pupil", 20), ("constant", 20), ("random", 20)}
+    assert max(row.cider for row in rows if row.model == "pupil") < 300
     assert teach(fresh, pets, 1, f"train.init_from={parent}") == tuned
 
 
@@ -436,7 +436,7 @@ def test_a_parents_questions_are_not_unseen(fresh, pets, boats):
     for more in ([], ["train.init_from=pupil"])[::-1]:
         trained = teach(fresh, boats, 1, "generate.samplers=diverse-2", *more)
         row = next(one for one in all_results(fresh) if one.scored.facts.get("train") == trained.address)
-        unseen.append(row["inventiveness"])
+        unseen.append(row.scores["inventiveness"])
     assert unseen[0] == 0 < unseen[1]
 
 
@@ -489,8 +489,8 @@ def test_a_model_folder_records_its_run_its_data_and_its_scores(fresh, pets):
     execution = run_here(fresh, pets, "models=pupil", "generate.samplers=null", until="score")
     record = json.loads((made(execution, "train pupil") / "model/provenance.json").read_text())
     assert (record["run"], record["data_digest"]) == (execution.run.id, made(execution, "merge").digest)
-    scored = next(one for one in all_results(fresh) if one["split"] == "val" and not one["control"])
-    assert [one["cider"] for one in record["validation"]] == [scored["cider"]]
+    scored = next(one for one in all_results(fresh) if one.split == "val" and not one.control)
+    assert [one["cider"] for one in record["validation"]] == [scored.scores["cider"]]
 
 
 def test_status_alone_describes_the_latest_run(fresh, pets):

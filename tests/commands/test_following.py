@@ -147,7 +147,7 @@ def test_deleting_a_half_logged_run_blocks_nothing(tracked, pets, monkeypatch):
         client_of(tracked).delete_run(run.info.run_id)
     assert track(tracked)
     assert [run.info.status for run in mlflow_runs(tracked)] == ["FINISHED"] * 2
-    assert {row["run_id"] for row in all_results(tracked)} == {run.info.run_id for run in mlflow_runs(tracked)}
+    assert {row.run_id for row in all_results(tracked)} == {run.info.run_id for run in mlflow_runs(tracked)}
 
 
 def test_removing_the_champions_run_blocks_nothing_and_it_is_registered_again(tracked, pets, tmp_path):
@@ -182,7 +182,7 @@ def test_a_run_that_mlflow_refuses_blocks_no_later_run_and_no_alias(tracked, pet
     assert [run.id for run in tracking.unlogged_runs(tracked)] == [refused.id]
     assert refused.id in caplog.text
     assert track(tracked)
-    assert all(row["run_id"] for row in all_results(tracked))
+    assert all(row.run_id for row in all_results(tracked))
 
 
 @pytest.mark.parametrize("answered", [0, 2], ids=["from the start", "midway"])

@@ -7,9 +7,9 @@ import torch
 from tiny import PHOTOGRAPHS, tiny_model, tiny_photographs
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from vqg_models.generators.recurrent.batches import MAX_WORDS
+from vqg_models.generators.recurrent.batches import MAX_WORDS, Sentences
 from vqg_models.generators.recurrent.networks.decoder import Decoder
-from vqg_models.generators.recurrent.training.examples import Photographs, Sentences
+from vqg_models.generators.recurrent.training.examples import Photographs
 from vqg_models.generators.recurrent.training.fixed_shapes import CapturedGradients, Inputs
 from vqg_models.generators.recurrent.training.gradients import Gradients
 from vqg_models.generators.recurrent.training.loop import Trainer

@@ -8,13 +8,14 @@ from tiny import tiny_batch, tiny_model, tiny_photographs, tiny_sentences
 
 from vqg_models.errors import VqgError
 from vqg_models.generators.named import BUILT_IN
+from vqg_models.generators.recurrent.batches import Sentences
 from vqg_models.generators.recurrent.networks.mdn import CaptionEncoder, triplet_loss
 from vqg_models.generators.recurrent.networks.mixtures import MIXTURES
 from vqg_models.generators.recurrent.recipes import Recurrent
 from vqg_models.generators.recurrent.tags import encode_tags
 from vqg_models.generators.recurrent.training import exemplars
 from vqg_models.generators.recurrent.training.borrowing import borrow
-from vqg_models.generators.recurrent.training.examples import Photographs, Sentences
+from vqg_models.generators.recurrent.training.examples import Photographs
 from vqg_models.generators.recurrent.training.loop import Trainer
 from vqg_models.vocabulary import END, PAD, SPECIALS, START, Vocabulary
 

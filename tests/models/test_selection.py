@@ -10,6 +10,8 @@ from vqg.tasks.fetch.scenes import Scene
 from vqg_models.candidates import Candidates
 from vqg_models.generators.named import BUILT_IN
 from vqg_models.generators.proposer import Proposer
+from vqg_models.judges.judge import Judge
+from vqg_models.judges.premise import PremiseCheck
 from vqg_models.metrics.scorer import score
 from vqg_models.model import Model
 from vqg_models.photograph import Photograph
@@ -17,9 +19,7 @@ from vqg_models.question import Question, texts_of
 from vqg_models.request import Request
 from vqg_models.runtime import Runtime
 from vqg_models.samplers import parse_sampler
-from vqg_models.selection.judge import Judge
 from vqg_models.selection.meaning import answers_itself, asked, named
-from vqg_models.selection.premise import PremiseCheck
 from vqg_models.selection.wording import TrainingQuestions, Wording
 from vqg_models.vision.blank import is_blank
 from vqg_models.vocabulary import Vocabulary

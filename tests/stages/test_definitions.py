@@ -18,7 +18,7 @@ from vqg.storage.parquet import read_rows
 from vqg.storage.workspace import Workspace
 from vqg_models.errors import VqgError
 from vqg_models.generators.named import all_generators
-from vqg_models.selection.named import all_judges
+from vqg_models.judges.named import all_judges
 
 
 @dataclass(frozen=True)

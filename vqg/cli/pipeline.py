@@ -35,6 +35,7 @@ def run(
     """Run what is stale, from the data to the report. `vqg status` lists the stages."""
     from vqg.flows.config import load_config
     from vqg.flows.execution import Execution
+    from vqg.flows.launch import complete
     from vqg.flows.survey import Selection
     from vqg.flows.sweep import load_sweep
 
@@ -44,7 +45,7 @@ def run(
     execution.workspace.create()
     if config.data.scenes and not config.data.path:
         print("This run's data is synthetic: drawn scenes, with questions from templates.", file=sys.stderr)
-    execution.complete()
+    complete(execution)
     _summarise(execution)
 
 

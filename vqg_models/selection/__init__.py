@@ -1,1 +1,1 @@
-"""Judges and selectors, which choose among candidates."""
+"""Selectors, which choose among candidates."""

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from vqg_models.generators.recurrent.batches import Sentences
 from vqg_models.generators.recurrent.networks.decoder import Standardise
-from vqg_models.generators.recurrent.training.examples import Sentences
 from vqg_models.linear import Linear
 
 DIMENSIONS = 256

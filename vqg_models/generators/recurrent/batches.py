@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vqg_models.vocabulary import END
+
 MAX_WORDS = 32
 
 
@@ -20,6 +22,25 @@ def padded(sentences: Sequence[Sequence[int]], width: int = MAX_WORDS) -> Tensor
     for row, sentence in zip(rows, sentences, strict=True):
         row[: len(sentence)] = sentence[:width]
     return torch.from_numpy(rows)
+
+
+@dataclass(frozen=True)
+class Sentences:
+    words: Tensor  # [Q, MAX_WORDS + 2]: a start token, the words and END
+    photographs: Tensor  # [Q, k]: each sentence is shown with one of these
+
+    @staticmethod
+    def of(encoded: Sequence[Sequence[int]], starts: Sequence[int], photographs: Tensor) -> "Sentences":
+        rows = [[start, *words[:MAX_WORDS], END] for start, words in zip(starts, encoded, strict=True)]
+        return Sentences(padded(rows, MAX_WORDS + 2), photographs[:, None] if photographs.ndim == 1 else photographs)
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def __add__(self, other: "Sentences") -> "Sentences":
+        choices = max(self.photographs.shape[1], other.photographs.shape[1])
+        photographs = torch.cat([one.photographs.expand(-1, choices) for one in (self, other)])
+        return Sentences(torch.cat([self.words, other.words]), photographs)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from vqg_models.generators.recurrent.training.examples import Sentences
+from vqg_models.generators.recurrent.batches import Sentences
 from vqg_models.vocabulary import SPECIALS
 
 STAND_INS = 8

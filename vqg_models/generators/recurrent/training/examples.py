@@ -1,32 +1,13 @@
 """Training data as tensors, and the batches drawn from it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
 
-from vqg_models.generators.recurrent.batches import MAX_WORDS, Batch, Cues, padded
-from vqg_models.vocabulary import END, PAD
-
-
-@dataclass(frozen=True)
-class Sentences:
-    words: Tensor  # [Q, MAX_WORDS + 2]: a start token, the words and END
-    photographs: Tensor  # [Q, k]: each sentence is shown with one of these
-
-    @staticmethod
-    def of(encoded: Sequence[Sequence[int]], starts: Sequence[int], photographs: Tensor) -> "Sentences":
-        rows = [[start, *words[:MAX_WORDS], END] for start, words in zip(starts, encoded, strict=True)]
-        return Sentences(padded(rows, MAX_WORDS + 2), photographs[:, None] if photographs.ndim == 1 else photographs)
-
-    def __len__(self) -> int:
-        return len(self.words)
-
-    def __add__(self, other: "Sentences") -> "Sentences":
-        choices = max(self.photographs.shape[1], other.photographs.shape[1])
-        photographs = torch.cat([one.photographs.expand(-1, choices) for one in (self, other)])
-        return Sentences(torch.cat([self.words, other.words]), photographs)
+from vqg_models.generators.recurrent.batches import Batch, Cues, Sentences
+from vqg_models.vocabulary import PAD
 
 
 @dataclass(frozen=True)

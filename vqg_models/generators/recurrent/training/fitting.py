@@ -11,11 +11,12 @@ from torch import Tensor
 
 from vqg_models.errors import VqgError
 from vqg_models.generators.recurrent.bank import Bank, Projection
+from vqg_models.generators.recurrent.batches import Sentences
 from vqg_models.generators.recurrent.networks.decoder import Network, Sizes
 from vqg_models.generators.recurrent.proposer import WordProposer
 from vqg_models.generators.recurrent.settings import CAPTIONER, Recurrent, WordLevel
 from vqg_models.generators.recurrent.training.borrowing import borrow
-from vqg_models.generators.recurrent.training.examples import Photographs, Sentences
+from vqg_models.generators.recurrent.training.examples import Photographs
 from vqg_models.generators.recurrent.training.loop import Trainer
 from vqg_models.generators.recurrent.training.transfer import transfer
 from vqg_models.generators.recurrent.weights import Weights

@@ -12,9 +12,10 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 from vqg_models.cuda_graphs import capture
 from vqg_models.devices import has_bfloat16
 from vqg_models.generators.checkpoints import copied, resume_checkpoint, save_checkpoint
+from vqg_models.generators.recurrent.batches import Sentences
 from vqg_models.generators.recurrent.networks.decoder import Network
 from vqg_models.generators.recurrent.settings import Recurrent
-from vqg_models.generators.recurrent.training.examples import Photographs, Sentences, batches, draws, shuffled
+from vqg_models.generators.recurrent.training.examples import Photographs, batches, draws, shuffled
 from vqg_models.generators.recurrent.training.fixed_shapes import CapturedGradients
 from vqg_models.generators.recurrent.training.gradients import Gradients
 from vqg_models.generators.training import Epoch, check_finite, has_stalled

@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from vqg_models.candidates import Candidates
+from vqg_models.judges.judge import Judge, Weigh
 from vqg_models.parts import setting
 from vqg_models.photograph import Photograph
 from vqg_models.question import NATURAL, Question
 from vqg_models.request import Request
 from vqg_models.runtime import Runtime
-from vqg_models.selection.judge import Judge, Weigh
 from vqg_models.selection.meaning import answers_itself, named
 from vqg_models.selection.nouns import Thing, things_in
 from vqg_models.text import render, tokenize
 
 if TYPE_CHECKING:
-    from vqg_models.selection.noun_space import View
+    from vqg_models.judges.noun_space import View
 
 POINTING = ("the", "this", "that", "of", "your")
 
@@ -56,7 +56,7 @@ class Claims(NamedTuple):
 
 class PremiseChecker:
     def __init__(self, settings: PremiseCheck, model: Path, runtime: Runtime) -> None:
-        from vqg_models.selection.noun_space import noun_space
+        from vqg_models.judges.noun_space import noun_space
         from vqg_models.vision.clip import ImageSpace
 
         self.settings, self.nouns, self.images = settings, noun_space(), ImageSpace(model, runtime)

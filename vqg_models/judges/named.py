@@ -2,9 +2,9 @@
 
 from functools import cache
 
+from vqg_models.judges.judge import Judge
+from vqg_models.judges.premise import PremiseCheck
 from vqg_models.parts import with_plug_ins
-from vqg_models.selection.judge import Judge
-from vqg_models.selection.premise import PremiseCheck
 
 BUILT_IN: dict[str, Judge] = {"premise": PremiseCheck()}
 # By the kind of model, unless its definition names another. One that sees well itself is doubted less.

@@ -1,0 +1,1 @@
+"""Judges, which weigh candidates by their picture."""
