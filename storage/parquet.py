@@ -21,15 +21,11 @@ TYPES = {
 }
 
 
-def schema(columns: Columns) -> pa.Schema:
-    return pa.schema([(name, TYPES[kind]) for name, kind in columns.items()])
-
-
 class RowWriter:
     """Appends groups of rows to one file, so that a long table is never whole in memory."""
 
     def __init__(self, path: Path, columns: Columns) -> None:
-        self.schema = schema(columns)
+        self.schema = pa.schema([(name, TYPES[kind]) for name, kind in columns.items()])
         self.writer = pq.ParquetWriter(path, self.schema, compression="zstd")
 
     def write(self, rows: Iterable[Mapping[str, Any]]) -> None:

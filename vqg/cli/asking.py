@@ -1,21 +1,21 @@
 """`ask`."""
 
 import json as jsonlib
+import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from vqg import api
+from vqg.cli.exports import Overwrite
 from vqg.cli.options import Json, ModelName, Verbose, WorkspacePath, open_workspace
 from vqg_models.errors import VqgError
 
 if TYPE_CHECKING:
     from vqg_models.questioner import Answer
-
-COLUMNS = {"image": str, "rank": int, "question": str, "confidence": float, "error": str}
 
 
 def ask(
@@ -37,14 +37,17 @@ def ask(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE.parquet|csv", help="Write a table, a row a question.")
     ] = None,
+    overwrite: Overwrite = False,
     workspace: WorkspacePath = None,
     verbose: Verbose = False,
 ) -> None:
     """Ask questions about photographs. The exit status is 1 if any got none."""
-    from vqg.tasks.exports import check_table_name, write_table
+    from vqg.tasks.exports import out_table, write_table
+    from vqg.tasks.generate.written import QUESTION
 
-    if out:
-        check_table_name(out)
+    table = out_table(out, "ask", overwrite=overwrite) if out else None
+    if table and table.earlier and (missing := [path for path in photographs if not os.path.exists(path)]):  # noqa: PTH110
+        raise VqgError(f"There is no {missing[0]}, so {out} is left as it was. Check the name.")
     open_workspace(workspace)
     questioner = api.load(workspace, model)
     request = questioner.request(n, seed, style, starts_with, sampler, about, premise_check=premise_check)
@@ -67,8 +70,8 @@ def ask(
         if not any(counts.values()):
             raise VqgError(f"There are no pictures in {', '.join(map(str, photographs))}.")
 
-    if out:
-        write_table(out, COLUMNS, _rows(checked()))
+    if table:
+        write_table(table, {"image": str} | QUESTION | {"error": str}, (_rows(one, request.style) for one in checked()))
     else:
         for _ in checked():
             pass
@@ -77,11 +80,11 @@ def ask(
         raise typer.Exit(1)
 
 
-def _rows(answers: Iterable["Answer"]) -> Iterator[dict[str, object]]:
-    for answer in answers:
-        image = str(answer["image"]).encode(errors="backslashreplace").decode()
-        if "error" in answer:
-            yield {"image": image, "error": answer["error"]}
-        weighed = zip(answer.get("questions", ()), answer.get("confidence", ()), strict=True)
-        for rank, (question, confidence) in enumerate(weighed, 1):
-            yield {"image": image, "rank": rank, "question": question, "confidence": confidence}
+def _rows(answer: "Answer", style: str) -> list[dict[str, Any]]:
+    from vqg.tasks.generate.written import question_rows
+    from vqg_models.question import Question
+
+    image = str(answer["image"]).encode(errors="backslashreplace").decode()
+    weighed = zip(answer.get("questions", ()), answer.get("confidence", ()), strict=True)
+    questions = [Question(text, style, confidence=confidence) for text, confidence in weighed]
+    return [{"image": image, **row, "error": answer.get("error")} for row in question_rows(questions)]

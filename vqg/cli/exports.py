@@ -10,6 +10,7 @@ from vqg.cli.options import ModelName, Verbose, WorkspacePath, open_workspace
 from vqg_models.errors import VqgError, unknown
 
 Dataset = Annotated[str | None, typer.Option(help="Needed only where there are several.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the file even if it is not this command's own.")]
 Split = Annotated[str, typer.Option(help="train, val or test.")]
 
 
@@ -22,14 +23,14 @@ def export(
     """Copy a model out of the workspace, as a folder that works on any machine."""
     from vqg.tasks.champions.choosing import find_model
     from vqg.tasks.champions.provenance import export_model
+    from vqg.tasks.out_files import new_folder
     from vqg_models.model_card import read_card
 
-    if folder.exists():
-        raise VqgError(f"{folder} already exists. Name a new folder.")
     place = open_workspace(workspace)
     chosen = find_model(place, model)
     print(f"Model: {read_card(chosen)['name']} ({chosen})", file=sys.stderr)
-    export_model(place, chosen, folder)
+    with new_folder(folder) as draft:
+        export_model(place, chosen, draft)
     print(folder)
 
 
@@ -54,9 +55,8 @@ def export_split(
     from vqg.tasks.exports import write_split
     from vqg.tasks.generate.scope import Scope
     from vqg.tasks.merge.sources import DataSettings
+    from vqg.tasks.out_files import new_folder
 
-    if folder.exists():
-        raise VqgError(f"{folder} already exists. Name a new folder.")
     place = open_workspace(workspace).require()
     run = next((run for run in all_runs(place) if run.addresses("merge")), None)
     merged = place.store.at(run.addresses("merge")[0]) if run else None
@@ -67,7 +67,8 @@ def export_split(
     dataset = _only("dataset", dataset, [size["dataset"] for size in sizes if size["split"] == split])
     limit = None if split == "train" else run.config["generate"].get("max_photographs")
     library = DataSettings(**run.config["data"]).library(place)
-    count = write_split(folder, merged, library, Scope(max_photographs=limit), dataset, split)
+    with new_folder(folder) as draft:
+        count = write_split(draft, merged, library, Scope(max_photographs=limit), dataset, split)
     print(f"{folder}: {count:,} photographs of {dataset} {split}, and references.csv")
 
 
@@ -81,15 +82,16 @@ def export_questions(
     result: Annotated[
         str | None, typer.Option(metavar="ID", help="Picks among results that differ only in settings or data.")
     ] = None,
+    overwrite: Overwrite = False,
     workspace: WorkspacePath = None,
     verbose: Verbose = False,
 ) -> None:
     """Write out the questions behind one row of `vqg compare`, a row a question."""
-    from vqg.tasks.exports import GENERATED, check_table_name, generated_rows, write_table
+    from vqg.tasks.exports import GENERATED, generated_rows, out_table, write_table
     from vqg.tasks.tables.catalogue import all_results
     from vqg.tasks.tables.tables import variants
 
-    check_table_name(file)
+    out = out_table(file, "export-questions", overwrite=overwrite)
     place = open_workspace(workspace).require()
     matches = [one for one in all_results(place) if not one["control"]]
     if not matches:
@@ -110,7 +112,5 @@ def export_questions(
     if generated is None or place.store.damage(generated):
         raise VqgError("That result's questions are gone or damaged. Run its preset again to rebuild them.")
     origin = {"data": chosen["data"], "model_id": chosen["model_id"], "settings": labels[chosen.id]}
-    write_table(
-        file, GENERATED, (row | origin for row in generated_rows(generated, chosen["dataset"], chosen["split"]))
-    )
+    write_table(out, GENERATED, generated_rows(generated, chosen["dataset"], chosen["split"], origin))
     print(file)
