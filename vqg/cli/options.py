@@ -22,6 +22,7 @@ WorkspacePath = Annotated[
         "--workspace", "-w", help="The folder that holds everything. Default: $VQG_WORKSPACE, or ./workspace."
     ),
 ]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the file even if it is not this command's own.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Source = Annotated[
     str,

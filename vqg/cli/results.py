@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from vqg import api
-from vqg.cli.options import Json, Verbose, WorkspacePath, print_json
+from vqg.cli.options import Json, Overwrite, Verbose, WorkspacePath, print_json
 from vqg.storage.workspace import Workspace
 from vqg_models.errors import VqgError
 
@@ -110,17 +110,19 @@ def report(
         str | None, typer.Argument(help="A preset's name or a run's id. Default: the latest whole run.")
     ] = None,
     out: Annotated[Path | None, typer.Option(help="Where to write it. Default: report.html in the workspace.")] = None,
+    overwrite: Overwrite = False,
     workspace: WorkspacePath = None,
     verbose: Verbose = False,
 ) -> None:
     """Rebuild a run's HTML report."""
-    from vqg.storage.files import replacing
     from vqg.storage.runs import all_runs
     from vqg.tasks.merge.sources import DataSettings
+    from vqg.tasks.out_files import OutFile
     from vqg.tasks.report.page import render_report
     from vqg.tasks.report.step import REPORT
 
     place = Workspace(workspace).require()
+    target = OutFile(out or place.root / REPORT, "report", overwrite=overwrite or not out)
     runs = (run for run in all_runs(place) if name in (None, run.name, run.id) and run.status == "finished")
     if not (run := next((run for run in runs if run.addresses("score")), None)):
         raise VqgError(
@@ -137,6 +139,7 @@ def report(
                 )
             artifacts.append(artifact)
     page = render_report(run.name, artifacts, DataSettings(**run.config["data"]).library(place))
-    with replacing(out or place.root / REPORT) as scratch:
-        scratch.write_text(page, encoding="utf-8")
-    print(out or place.root / REPORT)
+    draft = target.draft(".html")
+    draft.write_text(page, encoding="utf-8")
+    target.replace_with(draft)
+    print(target.name)
