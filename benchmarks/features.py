@@ -13,7 +13,7 @@ from benchmarks import baseline
 from benchmarks.timing import Measurement, rates, seconds
 from vqg_models.streams import chunks, cores
 from vqg_models.vision.backbones import describe, published_weights
-from vqg_models.vision.calibration import PICTURES, calibrate, fidelity, is_faithful
+from vqg_models.vision.calibration import PICTURES, calibrate, fidelity
 from vqg_models.vision.encoder import Encoder
 from vqg_models.vision.pictures import PictureError, decode_square
 from vqg_models.vision.spec import SPEC_FILE, EncoderSpec
@@ -36,6 +36,7 @@ def measure(corpus: Path, cache: Path, device: torch.device, backbone: str) -> l
     theirs = baseline.Backbone(spec.backbone, published_weights(spec.backbone)).to(device)
     name = "features" if theirs.is_vgg else f"features-{backbone}"
     if device.type == "cuda":
+        encoder.decode_in_processes()  # As the features stage does.
         results = _against_a_data_loader(name, encoder, theirs, paths, cores() * GPU_BATCHES * 128)
     else:
         results = _against_one_thread(name, encoder, theirs, paths, REQUIRED_ON_CPU[backbone], cache)
@@ -63,8 +64,7 @@ def _vectors(encoder: Encoder, paths: list[Path]) -> np.ndarray:
 
 def _quality(vectors: np.ndarray, exact: np.ndarray) -> dict[str, bool]:
     measured = fidelity(vectors, exact)
-    cosines = f"cosine to fp32 {measured['mean_cosine']:.4f}, {measured['worst_cosine']:.4f} at worst"
-    return {cosines: is_faithful(measured, allowance=1)}
+    return {str(measured): measured.is_enough(allowance=1)}
 
 
 def _against_a_data_loader(

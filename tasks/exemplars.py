@@ -1,9 +1,8 @@
 """The exemplars stage: for each training photograph, training photographs that support it and contrast with it."""
 
-from typing import Any
-
 from pydantic import Field
 
+from vqg.storage.facts import Facts
 from vqg.storage.workspace import Workspace
 from vqg.tasks.features.step import Features
 from vqg.tasks.features.stored import FILE, by_encoder, located
@@ -30,7 +29,7 @@ class Exemplars(Step):
     def inputs(self, workspace: Workspace, found: Found) -> dict[str, str]:
         return by_encoder(found) | {"merge": found["merge"].files["images.parquet"]}
 
-    def build(self, job: Job) -> dict[str, Any]:
+    def build(self, job: Job) -> Facts:
         import numpy as np
         import torch
 

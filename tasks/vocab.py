@@ -1,10 +1,10 @@
 """The vocab stage: how often each word occurs in the training split."""
 
 from collections import Counter
-from typing import Any
 
 from pydantic import Field
 
+from vqg.storage.facts import Facts
 from vqg.storage.store import Artifact
 from vqg.tasks.step import Job, Settings, Step
 
@@ -23,17 +23,16 @@ class Vocab(Step):
     def __init__(self, merge: Step) -> None:
         super().__init__("vocab", {}, merge=merge)
 
-    def build(self, job: Job) -> dict[str, Any]:
+    def build(self, job: Job) -> Facts:
         from vqg.storage.parquet import read_rows, write_rows
 
-        rows, facts = [], {}
+        rows = []
         for source in SOURCES:
             texts = read_rows(job.found["merge"] / f"{source}.parquet", ["tokens"], split="train")
             counts = Counter(word for text in texts for word in text["tokens"].split())
             rows += [{"source": source, "word": word, "count": count} for word, count in sorted(counts.items())]
-            facts[f"words_in_{source}"] = len(counts)
         write_rows(job.out / "words.parquet", WORDS, rows)
-        return facts
+        return {}
 
 
 def word_counts(vocab: Artifact, *sources: str) -> Counter[str]:

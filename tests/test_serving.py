@@ -6,7 +6,7 @@ from pathlib import Path
 
 import vqg
 from vqg.storage.workspace import Workspace
-from vqg.tasks.tables.catalogue import find_model
+from vqg.tasks.champions.choosing import find_model
 
 
 def test_data_addresses_are_taken_and_a_bad_entry_fails_alone(tmp_path):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from vqg.storage.facts import SplitSize
 from vqg.storage.store import Artifact
 from vqg.tasks.merge.records import first_by_hash
 from vqg.tasks.train.learned import Learned
@@ -33,10 +34,10 @@ class Scope:
         if self.captions != "auto":
             return self.captions
         splits = [row for row in merged.facts["splits"] if row["dataset"] == dataset and row["split"] != "train"]
-        captioned, images = (sum(row[name] for row in splits) for name in ("captioned", "images"))
+        captioned, images = sum(row["captioned"] for row in splits), sum(row["images"] for row in splits)
         return "human" if captioned and 2 * captioned >= images else "generated"
 
-    def tables(self, merged: Artifact) -> list[dict[str, Any]]:
+    def tables(self, merged: Artifact) -> list[SplitSize]:
         """Each dataset's split, with its sizes."""
         return [row for row in merged.facts["splits"] if row["split"] in self.splits]
 

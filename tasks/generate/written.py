@@ -28,7 +28,7 @@ class Written:
 
 def question_rows(questions: Iterable[Question]) -> list[dict[str, Any]]:
     """The columns of QUESTION, which every export shares."""
-    rows = [
+    rows: list[dict[str, Any]] = [
         dict(zip(QUESTION, (rank, question.id, *question), strict=True)) for rank, question in enumerate(questions, 1)
     ]
     return rows or [{}]
@@ -52,20 +52,16 @@ def _rows(photographs: Iterable[Written]) -> Iterator[dict[str, Any]]:
 def read_written(generated: Artifact, **equal: str) -> list[Written]:
     """The photographs whose dataset, split or image_id is as given."""
     from vqg.storage.parquet import read_table
+    from vqg.tasks.older_formats.questions import a_question_a_row
 
-    table = read_table(generated / QUESTIONS, **equal)
-    if "questions" in table.column_names:
-        return [Written(**row | {"questions": list(map(Question, row["questions"]))}) for row in table.to_pylist()]
+    table = a_question_a_row(read_table(generated / QUESTIONS, None, **equal))
     photographs: list[Written] = []
     distinct: dict[tuple[Any, ...], Question] = {}  # Samples repeat, and a run may have millions.
-    for batch in table.to_batches(ROWS_AT_ONCE):
-        ranks = batch["rank"].to_pylist()
-        firsts = batch.take([row for row, rank in enumerate(ranks) if rank in (1, None)] or [0])
-        starts = iter(firsts.select(list(PHOTOGRAPH)).to_pylist())
-        fields = zip(*(batch[name].to_pylist() for name in ("question", *Question._fields[1:])), strict=True)
-        for rank, values in zip(ranks, fields, strict=True):
+    for batch in filter(len, table.to_batches(ROWS_AT_ONCE)):
+        fields = zip(*(batch[name].to_pylist() for name in ("question", "style", "answer", "confidence")), strict=True)
+        for row, (rank, values) in enumerate(zip(batch["rank"].to_pylist(), fields, strict=True)):
             if rank in (1, None):
-                photographs.append(Written(**next(starts), questions=[]))
+                photographs.append(Written(**{name: batch[name][row].as_py() for name in PHOTOGRAPH}, questions=[]))
             if rank:
                 photographs[-1].questions.append(distinct.get(values) or distinct.setdefault(values, Question(*values)))
     return photographs

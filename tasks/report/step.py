@@ -3,8 +3,8 @@
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
+from vqg.storage.facts import Facts
 from vqg.storage.files import replacing
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
@@ -27,7 +27,7 @@ def publish(report: Artifact, workspace: Workspace) -> Path:
 
 class Report(Step):
     stage = "report"
-    version = 2
+    version = 3
 
     def __init__(self, name: str, data: DataSettings, scores: Sequence[Scoring]) -> None:
         needs = {str(need): need for step in scores for need in with_needs(step)}  # It shows something of every stage.
@@ -41,7 +41,7 @@ class Report(Step):
             if artifact.identity.stage in ("merge", "train", "score")
         }
 
-    def build(self, job: Job) -> dict[str, Any]:
+    def build(self, job: Job) -> Facts:
         from vqg.tasks.report.page import render_comparison, render_report
 
         artifacts = list(job.found.values())

@@ -4,8 +4,9 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import cast
 
+from vqg.storage.facts import Facts
 from vqg.storage.files import write_json
 from vqg.storage.store import Artifact, Identity
 from vqg.storage.workspace import Workspace
@@ -18,7 +19,7 @@ from vqg_models.model_card import read_card, write_card
 from vqg_models.photograph import encoder_folder
 from vqg_models.question import QUESTION_STYLES
 from vqg_models.recipe import Recipe
-from vqg_models.vision.spec import copy_spec
+from vqg_models.vision.spec import EncoderSpec, copy_spec
 
 HISTORY = "history.json"
 EPOCHS = "epochs.json"  # In the work folder, for whoever follows the training.
@@ -67,11 +68,11 @@ class Train(Step):
                 inputs["what its parent trained on"] = self.conditions.inherited.digest
         return inputs
 
-    def build(self, job: Job) -> dict[str, Any]:
+    def build(self, job: Job) -> Facts:
         twin = None if job.forced else self._twin(job)
         if twin is None:
             (facts,) = job.spread(self._train, [replace(job, spread=map)])
-            return dict(facts)
+            return facts
         for name in twin.files:
             (job.out / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(twin / name, job.out / name)
@@ -89,7 +90,7 @@ class Train(Step):
         twins = (one for one in store.all(self.stage) if training(one.identity) == ours)
         return next((one for one in twins if not store.damage(one)), None)
 
-    def _train(self, job: Job) -> dict[str, Any]:
+    def _train(self, job: Job) -> Facts:
         from vqg.tasks.train.data import RunData
         from vqg.tasks.train.observer import Observer
         from vqg_models.devices import choose_device
@@ -121,14 +122,15 @@ class Train(Step):
         if conditions.inherited:  # The parent may be gone by the time that this is asked.
             own = Learned.from_merge(data.merged, unpictured=generator.needs.unpictured)
             (own | conditions.inherited).save(folder)
-        encoders = [job.found[encoder].facts for encoder in generator.needs.encoders]
-        return fitted.facts | {
+        encoders = [EncoderSpec.load(job.found[encoder].path) for encoder in generator.needs.encoders]
+        return cast("Facts", fitted.facts) | {
             "model": self.model,
             "seed": conditions.seed,
-            "features": ", ".join("{backbone} {layer} {precision}".format(**facts) for facts in encoders),
+            "features": ", ".join(f"{one.backbone} {one.layer} {one.precision}" for one in encoders),
             "synthetic": data.merged.facts["synthetic"],
             "fine_tuned": conditions.parent is not None,
             "parent": conditions.parent.name if conditions.parent else None,
             "weights": dict(conditions.weights),
+            "untrained": not generator.learns,
             "unpictured": generator.needs.unpictured,
         }

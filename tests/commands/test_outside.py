@@ -54,7 +54,7 @@ def test_the_documented_plug_in_and_an_outside_file_reach_every_table(workspace,
     rows = cli_json("compare", "--against", "popular:consensus", *table, **installed)
     (outside,) = [row for row in rows if row["model"] == "theirs" and not row["control"]]
     assert (outside["n_images"], outside["lacking"]) == (len(answered) + 1, [lacking["image_id"]])
-    assert outside["differences"]["cider"][1] > 0
+    assert outside["differences"]["cider"][0] > 0
     assert outside["length"] == pytest.approx(sum(len(row["question"].split()) for row in answered) / len(answered))
     assert next(row["strength"] for row in rows if (row["model"], row["sampler"]) == ("popular", "diverse-5")) <= 3
     client = MlflowClient(tracking_uri(workspace))
@@ -79,9 +79,9 @@ def test_what_ask_writes_is_scored_as_the_pipelines_own_questions(workspace, sce
     assert asked == own
     run_here(workspace, scenes, f"systems.asked={tmp_path / 'asked.csv'}", until="score")
     cider = {
-        row["sampler"]: row["cider"]
+        row.sampler: row.cider
         for row in all_results(workspace)
-        if row.table[:2] == ("vqg-coco", "test") and not row["control"]
+        if row.table[:2] == ("vqg-coco", "test") and not row.control
     }
     assert cider["file"] == pytest.approx(cider["U10-5"])
     for name in ("asked.csv", "own.csv"):

@@ -1,13 +1,18 @@
+import os
 import re
 import signal
+import tempfile
 
 import httpx
 import psutil
 import pytest
-from driving import TINY, VQG, all_ended, cli, started, wait_until
+from driving import TINY, VQG, all_ended, cli, cli_here, started, wait_until
 from huggingface_hub.constants import HF_HOME
 
+from vqg.flows import environment
 from vqg.flows.servers import free_port
+from vqg.storage.workspace import Workspace
+from vqg_models.errors import VqgError
 
 
 def outside_system(folder):
@@ -33,9 +38,41 @@ def check_that_a_profile_is_followed(api, workspace, scenes, tmp_path):
     assert httpx.post(f"{api}/flow_runs/count", json={"flow_runs": {"name": {"any_": ["by-profile"]}}}).json() == 1
 
 
+@pytest.fixture
+def dead_profile(tmp_path):
+    """As `prefect config set` leaves it: in the default profile, which is named ephemeral."""
+    address = f"http://127.0.0.1:{free_port()}/api"
+    path = tmp_path / "profiles.toml"
+    path.write_text(f'active = "ephemeral"\n[profiles.ephemeral]\nPREFECT_API_URL = "{address}"\n')
+    return path
+
+
+def test_an_empty_address_sets_a_profile_aside(dead_profile, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", tempfile.tempdir)
+    for given, is_followed in (({}, True), ({"PREFECT_API_URL": ""}, False)):
+        monkeypatch.setattr(os, "environ", {"PREFECT_PROFILES_PATH": str(dead_profile), **given})
+        environment.prepare(Workspace(tmp_path / "w").create())
+        assert bool(os.environ["PREFECT_API_URL"]) == is_followed
+
+
+@pytest.mark.slow
+def test_the_advice_on_a_server_that_is_down_works(dead_profile, scenes, tmp_path):
+    command = ["run", "demo", *TINY, "--data", scenes, "--until", "merge", "-w", tmp_path / "w"]
+    error = cli(*command, code=1, PREFECT_PROFILES_PATH=str(dead_profile)).stderr
+    advice = dict(re.findall(r"(PREFECT_\w+)=(\S*)", error))
+    cli(*command, PREFECT_PROFILES_PATH=str(dead_profile), **advice)
+
+
 @pytest.mark.parametrize(("cron", "message"), [("0 0 2 * * *", "sixth as seconds"), ("0 25 * * *", "not valid")])
 def test_a_bad_cron_line_is_refused_before_anything_starts(tmp_path, cron, message):
     assert message in cli("schedule", "demo", "--cron", cron, "-w", tmp_path, code=1).stderr
+
+
+def test_every_table_of_a_schedule_must_exist(tmp_path):
+    (tmp_path / "here.csv").write_text("image,question\na.png,Why?\n")
+    tables = ["--data", tmp_path / "gone.csv", "--data", tmp_path / "here.csv"]
+    with pytest.raises(VqgError, match=r"gone\.csv"):
+        cli_here("schedule", "demo", *tables, "--cron", "never", "-w", tmp_path / "w")
 
 
 def test_a_schedule_fires_on_a_real_server_and_everything_stops_with_it(workspace, scenes, tmp_path):

@@ -14,7 +14,8 @@ from vqg.flows import config
 from vqg.flows.config import load_config
 from vqg.storage.ledger import tracking_uri
 from vqg.storage.workspace import Workspace
-from vqg.tasks.tables.catalogue import all_results, find_model
+from vqg.tasks.champions.choosing import find_model
+from vqg.tasks.tables.catalogue import all_results
 from vqg.tasks.train.subset import learning_rows
 from vqg_models.vision.pretrained import SMALLER_SMOLVLM
 
@@ -47,10 +48,10 @@ def test_one_run_trains_and_registers_all_three_and_scores_them_on_the_same_phot
     assert "warning" not in said.lower()
     registered = MlflowClient(tracking_uri(ensemble), tracking_uri(ensemble)).search_registered_models()
     assert {model.name for model in registered} >= {f"vqg-demo-{name}" for name in ("vlm", "best", "ensemble")}
-    rows = [row for row in all_results(ensemble) if row["dataset"] == "vqa" and not row["control"]]
-    assert {row["model"] for row in rows} == {"vlm", "best", "ensemble"}
+    rows = [row for row in all_results(ensemble) if row.dataset == "vqa" and not row.control]
+    assert {row.model for row in rows} == {"vlm", "best", "ensemble"}
     assert len({row.table for row in rows}) == 1
-    assert rows[0]["n_images"] == 6
+    assert rows[0].n_images == 6
     files = {path.name for path in find_model(ensemble, "vlm").rglob("*.*")}
     assert files == {"adapter_model.safetensors", "model.json", "encoder.json", "provenance.json", "learned.json"}
 

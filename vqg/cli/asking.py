@@ -1,21 +1,20 @@
 """`ask`."""
 
 import json as jsonlib
+import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from vqg import api
-from vqg.cli.options import Json, ModelName, Verbose, WorkspacePath, open_workspace
+from vqg.cli.options import Json, ModelName, Overwrite, Verbose, WorkspacePath
 from vqg_models.errors import VqgError
 
 if TYPE_CHECKING:
-    from vqg_models.questioner import Answer
-
-COLUMNS = {"image": str, "rank": int, "question": str, "confidence": float, "error": str}
+    from vqg_models.questioner import Reply
 
 
 def ask(
@@ -37,51 +36,47 @@ def ask(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE.parquet|csv", help="Write a table, a row a question.")
     ] = None,
+    overwrite: Overwrite = False,
     workspace: WorkspacePath = None,
     verbose: Verbose = False,
 ) -> None:
     """Ask questions about photographs. The exit status is 1 if any got none."""
-    from vqg.tasks.exports import check_table_name, write_table
+    from vqg.tasks.exports import out_table, write_table
+    from vqg.tasks.generate.written import QUESTION
 
-    if out:
-        check_table_name(out)
-    open_workspace(workspace)
+    table = out_table(out, "ask", overwrite=overwrite) if out else None
+    if table and table.earlier and (missing := [path for path in photographs if not os.path.exists(path)]):  # noqa: PTH110
+        raise VqgError(f"There is no {missing[0]}, so {out} is left as it was. Check the name.")
     questioner = api.load(workspace, model)
     request = questioner.request(n, seed, style, starts_with, sampler, about, premise_check=premise_check)
     print(f"Model: {questioner.model.name} ({questioner.folder})", file=sys.stderr)
-    answers = questioner.stream(photographs, request, caption)
     counts = {"answered": 0, "failed": 0}
 
-    def shown(answer: "Answer") -> "Answer":
-        counts["failed" if "error" in answer else "answered"] += 1
-        if json:
-            print(jsonlib.dumps(answer), flush=True)
-        elif "error" in answer:
-            print(f"{answer['image']}: {answer['error']}", file=sys.stderr)
-        elif not out:
-            print("\n  ".join([str(answer["image"]), *answer["questions"]]), flush=True)
-        return answer
-
-    def checked() -> Iterator["Answer"]:
-        yield from map(shown, answers)
+    def shown() -> Iterator["Reply"]:
+        for reply in questioner.stream(photographs, request, caption):
+            counts["failed" if reply.error else "answered"] += 1
+            if json:
+                print(jsonlib.dumps(reply.plain()), flush=True)
+            elif reply.error:
+                print(f"{reply.image}: {reply.error}", file=sys.stderr)
+            elif not out:
+                print("\n  ".join([str(reply.image), *(question.text for question in reply.questions)]), flush=True)
+            yield reply
         if not any(counts.values()):
             raise VqgError(f"There are no pictures in {', '.join(map(str, photographs))}.")
 
-    if out:
-        write_table(out, COLUMNS, _rows(checked()))
+    if table:
+        write_table(table, {"image": str} | QUESTION | {"error": str}, map(_rows, shown()))
     else:
-        for _ in checked():
+        for _ in shown():
             pass
     if counts["failed"]:
         print(f"{counts['failed']:,} of {sum(counts.values()):,} pictures got no questions.", file=sys.stderr)
         raise typer.Exit(1)
 
 
-def _rows(answers: Iterable["Answer"]) -> Iterator[dict[str, object]]:
-    for answer in answers:
-        image = str(answer["image"]).encode(errors="backslashreplace").decode()
-        if "error" in answer:
-            yield {"image": image, "error": answer["error"]}
-        weighed = zip(answer.get("questions", ()), answer.get("confidence", ()), strict=True)
-        for rank, (question, confidence) in enumerate(weighed, 1):
-            yield {"image": image, "rank": rank, "question": question, "confidence": confidence}
+def _rows(reply: "Reply") -> list[dict[str, Any]]:
+    from vqg.tasks.generate.written import question_rows
+
+    image = str(reply.image).encode(errors="backslashreplace").decode()
+    return [{"image": image, **row, "error": reply.error} for row in question_rows(reply.questions)]

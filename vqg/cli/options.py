@@ -2,15 +2,10 @@
 
 import json
 import logging
-import sqlite3
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-
-from vqg.storage.mlflow_database import follow_move
-from vqg.storage.workspace import Workspace
 
 
 def _be_verbose(asked: bool) -> None:
@@ -27,6 +22,7 @@ WorkspacePath = Annotated[
         "--workspace", "-w", help="The folder that holds everything. Default: $VQG_WORKSPACE, or ./workspace."
     ),
 ]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the file even if it is not this command's own.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Source = Annotated[
     str,
@@ -36,7 +32,8 @@ Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[key=value ...]", help="Settings, as in train.epochs=3.")
 ]
 Data = Annotated[
-    str | None, typer.Option(metavar="PATH", help="A folder of VQA, VQG and COCO files, or your own table.")
+    list[str] | None,
+    typer.Option(metavar="PATH", help="A folder of VQA, VQG and COCO files, or your own table. May be repeated."),
 ]
 Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler's address, or `local`.")]
 ModelName = Annotated[
@@ -46,14 +43,6 @@ ModelName = Annotated[
         "Default: the champion of the latest run's data, or else starter."
     ),
 ]
-
-
-def open_workspace(path: Path | None) -> Workspace:
-    """If it has moved, MLflow's paths are mended, so that its registered models load."""
-    workspace = Workspace(path)
-    with suppress(sqlite3.Error):  # A damaged database is no reason to stop. The next run reports it.
-        follow_move(workspace)
-    return workspace
 
 
 def print_json(value: Any) -> None:

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from vqg import api
-from vqg.cli.options import Json, Verbose, WorkspacePath, open_workspace, print_json
+from vqg.cli.options import Json, Overwrite, Verbose, WorkspacePath, print_json
+from vqg.storage.workspace import Workspace
 from vqg_models.errors import VqgError
 
 Filter = Annotated[list[str] | None, typer.Option(help="Keep only these. May be repeated.")]
@@ -42,7 +43,7 @@ def compare(
     from vqg.tasks.tables.tables import tables, too_few
     from vqg_models.metrics.named import metric_named
 
-    place = open_workspace(workspace)
+    place = Workspace(workspace)
     everything = all_results(place)
     if not everything:
         print(f"There are no results in {place.root} yet. Make some with `vqg run`.", file=sys.stderr)
@@ -50,12 +51,12 @@ def compare(
     results = comparison.select(everything, model=model, sampler=sampler, data=data, dataset=dataset, split=split)
     if sort:
         metric_named(sort)
-        results.sort(key=lambda result: -result.values.get(sort, -1))
+        results.sort(key=lambda result: -result.scores.get(sort, -1))
     if against:
         results = rivals.against(results, everything, against)
     columns = metrics.split(",") if metrics else None
     if json:
-        print_json([result.values | {"settings": result.settings} for result in results])
+        print_json([result.as_row() | {"settings": result.settings} for result in results])
     elif format == Format.csv:
         print(formats.as_csv(results))
     elif format == Format.latex:
@@ -76,6 +77,7 @@ def score(
     ] = None,
     candidate_column: Annotated[list[str] | None, typer.Option(help="The candidates' header. May be repeated.")] = None,
     reference_column: Annotated[list[str] | None, typer.Option(help="The references' header. May be repeated.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="The files' encoding, as in cp1252. Default: UTF-8.")] = None,
     json: Json = False,
     workspace: WorkspacePath = None,
     verbose: Verbose = False,
@@ -89,12 +91,18 @@ def score(
         image_column=image_column,
         candidate_column=candidate_column,
         reference_column=reference_column,
+        encoding=encoding,
     )
     if json:
         return print_json(scores)
-    for name, (low, high) in scores["intervals"].items():
-        print(f"{name:<16} {scores[name]:7.2f}  [{low:.2f}, {high:.2f}]")
+    for name, interval in scores["intervals"].items():
+        ends = "  [{:.2f}, {:.2f}]".format(*interval) if interval else ""
+        print(f"{name:<16} {scores[name]:7.2f}{ends}")
     print(f"{scores['n_images']:,} of {scores['n_listed']:,} images. {scores['signature']}")
+    if scores["n_images"] < scores["n_listed"]:
+        print("The candidates leave images out, so these scores compare only with others on the same images.")
+    if not scores["intervals"]["cider"]:
+        print("The images are too few for intervals.")
 
 
 def report(
@@ -102,17 +110,19 @@ def report(
         str | None, typer.Argument(help="A preset's name or a run's id. Default: the latest whole run.")
     ] = None,
     out: Annotated[Path | None, typer.Option(help="Where to write it. Default: report.html in the workspace.")] = None,
+    overwrite: Overwrite = False,
     workspace: WorkspacePath = None,
     verbose: Verbose = False,
 ) -> None:
     """Rebuild a run's HTML report."""
-    from vqg.storage.files import replacing
     from vqg.storage.runs import all_runs
     from vqg.tasks.merge.sources import DataSettings
+    from vqg.tasks.out_files import OutFile
     from vqg.tasks.report.page import render_report
     from vqg.tasks.report.step import REPORT
 
-    place = open_workspace(workspace).require()
+    place = Workspace(workspace).require()
+    target = OutFile(out or place.root / REPORT, "report", overwrite=overwrite or not out)
     runs = (run for run in all_runs(place) if name in (None, run.name, run.id) and run.status == "finished")
     if not (run := next((run for run in runs if run.addresses("score")), None)):
         raise VqgError(
@@ -129,6 +139,7 @@ def report(
                 )
             artifacts.append(artifact)
     page = render_report(run.name, artifacts, DataSettings(**run.config["data"]).library(place))
-    with replacing(out or place.root / REPORT) as scratch:
-        scratch.write_text(page, encoding="utf-8")
-    print(out or place.root / REPORT)
+    draft = target.draft(".html")
+    draft.write_text(page, encoding="utf-8")
+    target.replace_with(draft)
+    print(target.name)

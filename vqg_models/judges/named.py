@@ -2,11 +2,11 @@
 
 from functools import cache
 
-from vqg_models.vision.pretrained import SMOLVLM
+from vqg_models.judges.critic import Critic
+from vqg_models.judges.judge import Judge
+from vqg_models.judges.premise import PremiseCheck
 from vqg_models.parts import with_plug_ins
-from vqg_models.selection.critic import Critic
-from vqg_models.selection.judge import Judge
-from vqg_models.selection.premise import PremiseCheck
+from vqg_models.vision.pretrained import SMOLVLM
 
 BUILT_IN: dict[str, Judge] = {"critic": Critic(), "premise": PremiseCheck()}
 

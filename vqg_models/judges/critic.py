@@ -6,7 +6,7 @@ from typing import Any
 
 from vqg_models.parts import setting
 from vqg_models.runtime import Runtime
-from vqg_models.selection.judge import Judge, Weigh
+from vqg_models.judges.judge import Judge, Weigh
 from vqg_models.shipped import CRITIC, digest_of
 
 
@@ -27,6 +27,6 @@ class Critic(Judge):
         return super().identity(prefix) | {f"{prefix}.weights": digest_of(self.file)}
 
     def load(self, folder: Path, runtime: Runtime) -> Weigh:
-        from vqg_models.selection.criticism import Criticism
+        from vqg_models.judges.criticism import Criticism
 
         return Criticism(self.file, folder, runtime, self.least_confidence, self.most_unkind, self.least_worth).weigh

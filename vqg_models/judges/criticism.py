@@ -13,7 +13,7 @@ from vqg_models.photograph import Photograph, encoder_folder
 from vqg_models.request import Request
 from vqg_models.runtime import Runtime
 from vqg_models.samplers import Worthiest
-from vqg_models.selection.heads import Chances, Heads
+from vqg_models.judges.heads import Chances, Heads
 from vqg_models.streams import chunks
 from vqg_models.vision.encoder import Encoder, Features, runnable
 from vqg_models.vision.spec import SPEC_FILE, EncoderSpec, tower_spec
