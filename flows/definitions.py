@@ -49,7 +49,9 @@ class Definitions:
             recipe = recipe.with_members(self._members(name, generator, parent, pools))
         elif not parent:  # A fine-tuned model keeps its parent's helpers.
             recipe = replace(recipe, parts=tuple(Recipe(role, role, one) for role, one in generator.helpers().items()))
-        usual = theirs.judge if theirs else usual_judge(kind, {one.generator.needs.base for one in with_members(recipe)})
+        usual = (
+            theirs.judge if theirs else usual_judge(kind, {one.generator.needs.base for one in with_members(recipe)})
+        )
         return replace(recipe, judge=_judge(name, usual, judging))
 
     def _kind(self, name: str, kind: object) -> str:

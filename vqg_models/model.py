@@ -20,6 +20,7 @@ from vqg_models.samplers import Choosing
 from vqg_models.streams import chunks
 
 CANDIDATES_AT_ONCE = 4096  # Bounds memory, whatever the sampler's count.
+SLOW_BATCH = 8  # Photographs. A vision-language model keeps their states for its judge.
 
 
 @dataclass
@@ -62,7 +63,8 @@ class Model:
         if request.style not in self.styles:  # As when a dataset has photographs to score, but none to train on.
             request = replace(request, style=self.default_style)
         written = []
-        for batch in chunks(photographs, max(1, CANDIDATES_AT_ONCE // request.sampler.count)):
+        size = SLOW_BATCH if self.generator.is_slow else max(1, CANDIDATES_AT_ONCE // request.sampler.count)
+        for batch in chunks(photographs, size):
             if isinstance(request.sampler, Choosing):
                 pairs = zip(batch, self._candidates(batch, request), strict=True)
                 written += [self._choose(*pair, request.sampler, request) for pair in pairs]
@@ -72,9 +74,10 @@ class Model:
 
     def _candidates(self, photographs: Sequence[Photograph], request: Request) -> list[Candidates]:
         """The user's constraints hold last, since a judge may reword a question."""
+        weigh = self._weigh if request.judged else None  # Loaded first, since it may watch the generator at work.
         proposed = [_allowed(own, request) for own in self.proposer.propose(photographs, request)]
-        if request.judged and self._weigh:
-            return [_allowed(own, request) for own in self._weigh(photographs, proposed, request)]
+        if weigh:
+            return [_allowed(own, request) for own in weigh(photographs, proposed, request)]
         return proposed
 
     def _choose(

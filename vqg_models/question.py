@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from vqg_models.text import QUESTION_MARKS, has_end_mark, tokenize
+from vqg_models.text import has_end_mark, tokenize
 
 NATURAL, LITERAL = "natural", "literal"  # What a person would ask, and what the picture answers.
 QUESTION_STYLES = (NATURAL, LITERAL)
@@ -28,7 +28,7 @@ class Question(NamedTuple):
 
     @property
     def is_finished(self) -> bool:
-        return has_end_mark(self.text, QUESTION_MARKS)
+        return has_end_mark(self.text)
 
 
 def texts_of(questions: Iterable[Question]) -> list[str]:

@@ -2,10 +2,12 @@
 
 import contextlib
 import hashlib
+import math
 import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import tee
+from itertools import repeat, tee
+from operator import itemgetter
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, NotRequired, TypedDict, cast
 
@@ -14,12 +16,12 @@ from PIL import Image
 
 from vqg_models.devices import choose_device, half_the_threads
 from vqg_models.errors import VqgError, unknown
-from vqg_models.model import Model
+from vqg_models.model import SLOW_BATCH, Model
 from vqg_models.photograph import FEATURES, Photograph, encoder_folder
 from vqg_models.question import QUESTION_STYLES, Question, texts_of
 from vqg_models.request import Request
 from vqg_models.runtime import Runtime
-from vqg_models.samplers import MAX_BEAMS, parse_sampler
+from vqg_models.samplers import MAX_BEAMS, Choosing, parse_sampler
 from vqg_models.streams import chunks, cores
 from vqg_models.text import MAX_CHARACTERS, tokenize
 from vqg_models.vision.blank import is_blank
@@ -29,7 +31,9 @@ from vqg_models.vision.pictures import PictureError, decode, decode_square, read
 from vqg_models.vision.spec import EncoderSpec
 
 Picture = str | os.PathLike[str] | Image.Image | bytes | BinaryIO
-BATCH, SLOW_BATCH = 32, 8
+Captions = str | Iterable[str | None] | None  # One for all the pictures, or one for each.
+Captioned = tuple[Path | Image.Image | bytes, str | None]
+BATCH = 32
 MAX_PREFIX_WORDS = 12
 
 
@@ -41,8 +45,9 @@ class Answer(TypedDict):
     questions: NotRequired[list[str]]  # Best first. The other lists follow this one.
     question_ids: NotRequired[list[str]]
     answers: NotRequired[list[str | None]]  # Only where the model gave any.
-    confidence: NotRequired[list[float | None]]  # From 0 to 1. None where no judge was heard.
+    confidence: NotRequired[list[float | None]]  # Each one's chance of being true. None where nothing was checked.
     style: NotRequired[str]
+    note: NotRequired[str]  # Why there are fewer questions than were asked for.
     error: NotRequired[str]
 
 
@@ -51,6 +56,7 @@ class Reply(NamedTuple):
     model: str
     questions: list[Question]
     error: str | None = None  # Why there are none.
+    note: str | None = None  # Why there are few.
 
     def plain(self) -> Answer:
         answer, questions = Answer(image=self.image, model=self.model), self.questions
@@ -60,6 +66,8 @@ class Reply(NamedTuple):
         answer["confidence"], answer["style"] = [one.confidence for one in questions], questions[0].style
         if any(one.answer for one in questions):
             answer["answers"] = [one.answer for one in questions]
+        if self.note:
+            answer["note"] = self.note
         return answer
 
 
@@ -87,7 +95,7 @@ class Questioner:
         n: int = 5,
         *,
         seed: int | None = None,
-        caption: str | None = None,
+        caption: Captions = None,
         style: str | None = None,
         starts_with: str | None = None,
         sampler: str | None = None,
@@ -133,18 +141,13 @@ class Questioner:
         return request
 
     def stream(
-        self, images: Picture | Iterable[Picture], request: Request, caption: str | None = None
+        self, images: Picture | Iterable[Picture], request: Request, caption: Captions = None
     ) -> Iterator[Reply]:
         """Replies as they are ready, in order. Memory does not grow with their number."""
-        if caption is not None and not self.model.generator.reads_captions:
-            raise VqgError(
-                f"The model {self.model.name} reads no captions. Leave the caption out, or use starter or vlm."
-            )
-        if caption is not None and len(caption) > MAX_CHARACTERS:
-            raise VqgError(f"A caption may have at most {MAX_CHARACTERS:,} characters.")
+        captioned = self._captioned(images, caption)
         is_slow = self.model.generator.is_slow
         shares_cores = not is_slow and any(one.spec.precision == "int8" for one in self.encoders.values())
-        for batch in chunks(self._looked_at(images, caption), SLOW_BATCH if is_slow else BATCH):
+        for batch in chunks(self._looked_at(captioned), SLOW_BATCH if is_slow else BATCH):
             readable = [seen for _, seen in batch if isinstance(seen, Photograph)]
             with half_the_threads() if shares_cores else contextlib.nullcontext():
                 written = iter(self.model.write(readable, request))
@@ -152,19 +155,54 @@ class Questioner:
                 if not isinstance(seen, Photograph):
                     yield Reply(name, self.model.name, [], str(seen))
                 elif chosen := next(written):
-                    yield Reply(name, self.model.name, list(map(_rounded, chosen)))
+                    yield Reply(name, self.model.name, list(map(_rounded, chosen)), note=self._why_few(chosen, request))
                 else:
                     yield Reply(name, self.model.name, [], _why_none(request))
 
-    def _looked_at(
-        self, images: Picture | Iterable[Picture], caption: str | None
-    ) -> Iterator[tuple[str | None, Photograph | PictureError]]:
+    def _captioned(self, images: Picture | Iterable[Picture], caption: Captions) -> Iterator[Captioned]:
+        is_one = isinstance(images, str | os.PathLike | Image.Image | bytes) or hasattr(images, "read")
+        given = cast("Iterable[Picture]", [images] if is_one else images)
+        if caption is None or isinstance(caption, str):
+            captions: Iterable[str | None] = repeat(self._checked(caption))
+        else:
+            given, captions = list(given), list(map(self._checked, caption))
+            if len(given) != len(captions):
+                raise VqgError(f"There are {len(captions):,} captions for {len(given):,} pictures. Give one for each.")
+        return ((picture, own) for image, own in zip(given, captions, strict=False) for picture in _expanded(image))
+
+    def _checked(self, caption: object) -> str | None:
+        if caption is None or (isinstance(caption, float) and math.isnan(caption)):  # As pandas has an empty cell.
+            return None
+        if not isinstance(caption, str):
+            raise VqgError(f"A caption must be text, not {type(caption).__name__}.")
+        if not self.model.generator.reads_captions:
+            raise VqgError(
+                f"The model {self.model.name} reads no captions. Leave the caption out, or use starter or vlm."
+            )
+        if len(caption) > MAX_CHARACTERS:
+            raise VqgError(f"A caption may have at most {MAX_CHARACTERS:,} characters.")
+        return caption
+
+    def _why_few(self, chosen: list[Question], request: Request) -> str | None:
+        sampler = request.sampler
+        if not (isinstance(sampler, Choosing) and sampler.selector.wants_more(chosen, sampler.count)):
+            return None
+        reasons = ["were repeats"]
+        if request.prefix:
+            reasons.append("did not start that way")
+        if request.about:
+            reasons.append(f"were not about {request.about}")
+        if request.judged and self.model.judge:
+            reasons.append("were turned down by its judge")
+        return f"only {len(chosen)} of {sampler.count} questions, since the model's others {' or '.join(reasons)}"
+
+    def _looked_at(self, captioned: Iterator[Captioned]) -> Iterator[tuple[str | None, Photograph | PictureError]]:
         """Each picture's path, and the picture with its features or else why it has none."""
-        pictures, *copies = tee(_expanded(images), 1 + len(self.encoders))
+        pictures, *copies = tee(captioned, 1 + len(self.encoders))
         streams = [
-            encoder.encode(copy, lambda one: one) for encoder, copy in zip(self.encoders.values(), copies, strict=True)
+            encoder.encode(copy, itemgetter(0)) for encoder, copy in zip(self.encoders.values(), copies, strict=True)
         ]
-        for picture, *results in zip(pictures, *streams, strict=True):
+        for (picture, caption), *results in zip(pictures, *streams, strict=True):
             name = str(picture) if isinstance(picture, Path) else None
             try:
                 yield name, _photograph(picture, dict(zip(self.encoders, results, strict=True)), caption)
@@ -211,18 +249,16 @@ def _sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _expanded(images: Picture | Iterable[Picture]) -> Iterator[Path | Image.Image | bytes]:
-    is_one = isinstance(images, str | os.PathLike | Image.Image | bytes) or hasattr(images, "read")
-    for image in cast("Iterable[Picture]", [images] if is_one else images):
-        if isinstance(image, str | os.PathLike):
-            yield from pictures_in([Path(image)])
-        elif isinstance(image, Image.Image):
-            with contextlib.suppress(OSError, ValueError):  # Reported when it is read.
-                image.load()  # Here, since the caller may close it next, and threads cannot share its file.
-            yield image
-        elif isinstance(image, bytes):
-            yield image
-        elif hasattr(image, "read"):
-            yield read_open_file(image)
-        else:
-            raise VqgError(f"A picture must be a path, a PIL image, bytes or an open file, not {type(image).__name__}.")
+def _expanded(image: Picture) -> Iterator[Path | Image.Image | bytes]:
+    if isinstance(image, str | os.PathLike):
+        yield from pictures_in([Path(image)])
+    elif isinstance(image, Image.Image):
+        with contextlib.suppress(OSError, ValueError):  # Reported when it is read.
+            image.load()  # Here, since the caller may close it next, and threads cannot share its file.
+        yield image
+    elif isinstance(image, bytes):
+        yield image
+    elif hasattr(image, "read"):
+        yield read_open_file(image)
+    else:
+        raise VqgError(f"A picture must be a path, a PIL image, bytes or an open file, not {type(image).__name__}.")

@@ -5,15 +5,18 @@ import os
 import shutil
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 
 @dataclass(frozen=True)
 class Runtime:
     device: str = "cpu"  # Or cuda.
     own_graphs: Path | None = None
+    # Networks that a generator has loaded and its judge may take too, by their published names.
+    lent: dict[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def graphs(self) -> Path:

@@ -24,7 +24,11 @@ def untrained_folder(kind: str) -> Path:
     generator = all_generators()[kind]
     if set(generator.needs.encoders) - {"embeddings"}:
         raise VqgError(f"{kind} reads a backbone's features, which a run chooses. Run it with models={kind} first.")
-    card = Recipe(kind, kind, generator, usual_judge(kind, {generator.needs.base})).card() | {"seed": 0, "styles": QUESTION_STYLES}
+    recipe = Recipe(kind, kind, generator, usual_judge(kind, {generator.needs.base}))
+    card = recipe.card() | {
+        "seed": 0,
+        "styles": QUESTION_STYLES,
+    }
     tower = tower_spec(generator.needs.base) if generator.needs.base else None
     folder = shared_cache("models") / f"{kind}-{hashlib.sha256(repr([FORMAT, card, tower]).encode()).hexdigest()[:12]}"
     if not (folder / CARD).exists():

@@ -21,8 +21,8 @@ from vqg.tasks.train.learned import MODEL
 from vqg_models.photograph import FEATURES, encoder_folder
 from vqg_models.question import texts_of
 from vqg_models.recipe import stored_recipe
-from vqg_models.samplers import parse_sampler
 from vqg_models.request import Request
+from vqg_models.samplers import parse_sampler
 from vqg_models.streams import chunks
 from vqg_models.vision.spec import EncoderSpec
 

@@ -8,8 +8,6 @@ if TYPE_CHECKING:
     from onnxruntime import InferenceSession
     from tokenizers import Tokenizer
 
-MINILM, GRAPH = "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"
-
 
 def nearness(text: str, other: str) -> float:
     """A cosine: about 0 for unrelated texts, and 1 for the same."""
@@ -21,11 +19,11 @@ def _encoder() -> tuple["Tokenizer", "InferenceSession"]:
     from tokenizers import Tokenizer
 
     from vqg_models.vision.encoder import open_graph
-    from vqg_models.vision.pretrained import TOKENIZER, model_file
+    from vqg_models.vision.pretrained import MINILM, MINILM_GRAPH, TOKENIZER, model_file
 
     tokenizer = Tokenizer.from_file(str(model_file(MINILM, TOKENIZER)))
     tokenizer.no_padding()
-    return tokenizer, open_graph(model_file(MINILM, GRAPH))
+    return tokenizer, open_graph(model_file(MINILM, MINILM_GRAPH))
 
 
 @lru_cache(maxsize=1 << 14)

@@ -20,6 +20,7 @@ SMALLER_SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 SIGLIP = "google/siglip-base-patch16-224"
 CLIP = "timm/vit_base_patch32_clip_224.openai"
 CLIP_WEIGHTS = "open_clip_model.safetensors"
+MINILM, MINILM_GRAPH = "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"
 
 # Downloads name a commit, so that a publisher's later edit changes nothing. Any other model comes from `main`.
 REVISIONS = {
@@ -27,6 +28,7 @@ REVISIONS = {
     SMALLER_SMOLVLM: "d039ab0d4b9311b617e8ffec1d06c8464364aeb3",
     SIGLIP: "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
     CLIP: "a6f597a30f7b82c51704746581f9a4e41421e878",
+    MINILM: "751bff37182d3f1213fa05d7196b954e230abad9",
     "timm/vgg16.tv_in1k": "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
     "timm/vit_small_patch14_dinov2.lvd142m": "4610ca143709d58a633b6397a74412c2c3842454",
@@ -70,6 +72,13 @@ PUBLISHED = {
         {
             TOKENIZER: "43d4281659ce30b6aca2c7485944b3d73925bb7f87c7234daf3b6b094a6d618c",
             CLIP_WEIGHTS: "e6d1bd7789aa45192b3bf90570a789b478bae1b74ebcce7eddd908e83a2b7c31",
+        },
+    ),
+    MINILM: Published(
+        24,
+        {
+            TOKENIZER: "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
+            MINILM_GRAPH: "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1",
         },
     ),
 }
@@ -119,7 +128,7 @@ def _cached_or_downloaded(name: str, file: str) -> Path:
     try:
         if cached := in_cache(name, file):
             return cached
-        if file.endswith(".safetensors"):
+        if file.endswith((".safetensors", ".onnx")):
             size = f" ({PUBLISHED[name].megabytes:,} MB)" if name in PUBLISHED else ""
             log.info("Downloading %s%s into the Hugging Face cache, once", name, size)
         return Path(hf_hub_download(name, file, revision=REVISIONS.get(name)))

@@ -6,7 +6,8 @@ prompt and any shared first words are computed once. All trees lie side by side 
 Shapes: N new tokens, K tokens so far, D embedding size, V tokens in the vocabulary.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,11 +34,11 @@ class Tree:
         self.picture, self.picture_start = picture, len(before)
         self.tokens = [*before, *[0] * len(picture), *after]
         self.paths = [list(range(node + 1)) for node in range(len(self.tokens))]  # From the first token to each.
-        self.prompt_end = len(self.tokens) - 1
+        self.prompt_end, self.prompt = len(self.tokens) - 1, (picture.tobytes(), *after)
         self.children: dict[tuple[int, int], int] = {}
         self.computed = 0  # How many tokens the model has read.
         self.memory: dict[int, tuple[Tensor, Tensor]] = {}  # Their keys and values, by layer.
-        self.states: list[Tensor] = []  # Their hidden states after the watched layers, a pass at a time.
+        self.states: dict[int, list[Tensor]] = {}  # Their hidden states after each watched layer, a pass at a time.
 
     def grow(self, parent: int, token: int) -> int:
         if (parent, token) not in self.children:
@@ -104,6 +105,12 @@ def _attend(queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor) -> T
 AttentionInterface.register(IN_TREES, _attend_in_trees)
 
 
+def _keep_states(layer: int, _: nn.Module, __: Any, given: dict[str, Any], states: Tensor) -> None:
+    trees, sizes = zip(*((tree, len(visible)) for tree, visible in given["trees"]), strict=True)
+    for tree, own in zip(trees, states[0].split(sizes), strict=True):
+        tree.states.setdefault(layer, []).append(own)
+
+
 class Language(nn.Module):
     def __init__(self, base: str, device: torch.device, dtype: torch.dtype, depth: int | None = None) -> None:
         """With a `depth` it has only so many layers, and can read but not write."""
@@ -113,8 +120,8 @@ class Language(nn.Module):
             del whole.model.text_model.layers[depth:]
         self.body = whole.model.text_model.to(device)
         self.head = nn.Identity() if depth else whole.lm_head.to(device, dtype)
-        self.is_watched, self._watched = False, list[Tensor]()
-        self.drawn_from: dict[tuple[bytes, str], Tree] = {}  # The latest trees, by their picture and instruction.
+        self.is_watched = False
+        self.drawn_from: dict[Hashable, Tree] = {}  # The latest finished trees, by their `prompt`.
         for parameter in self.body.parameters():  # Not the buffers: rotary frequencies need fp32.
             parameter.data = parameter.data.to(dtype)
         self.body.config._attn_implementation = IN_TREES
@@ -128,15 +135,14 @@ class Language(nn.Module):
 
     def tree(self, picture: np.ndarray, instruction: str) -> Tree:
         """A trunk in the model's chat format, from a picture's embeddings [64, D]."""
-        return Tree(
-            self.before, picture, self.after + self.encode(instruction) + self.end + self.encode("\nAssistant:")
-        )
+        after = self.after + self.encode(instruction) + self.end + self.encode("\nAssistant:")
+        return Tree(self.before, picture, after)
 
     def watch(self, layers: Sequence[int]) -> None:
         """From now on, each tree keeps its tokens' states after these layers, which are counted from 1."""
         self.is_watched = True
         for layer in layers:
-            self.body.layers[layer - 1].register_forward_hook(lambda _, __, output: self._watched.append(output[0]))
+            self.body.layers[layer - 1].register_forward_hook(partial(_keep_states, layer), with_kwargs=True)
 
     def forward(self, trees: Sequence[Tree], wanted: Sequence[Sequence[int]]) -> Tensor:
         """Read each tree's new tokens, and return the logits [wanted, V] that follow the wanted ones among them."""
@@ -155,16 +161,12 @@ class Language(nn.Module):
                 new[tree.picture_start : tree.picture_start + len(tree.picture)] = torch.tensor(tree.picture)
             embedded.append(new)
             positions += [len(path) - 1 for path in tree.paths[tree.computed :]]
-        self._watched.clear()
         hidden = self.body(
             inputs_embeds=torch.cat(embedded)[None],
             position_ids=torch.tensor([positions], device=self.device),
             use_cache=False,
             trees=[(tree, tree.visible().to(self.device)) for tree in trees],
         ).last_hidden_state[0]
-        if self._watched:
-            for tree, states in zip(trees, torch.cat(self._watched, 1).split(list(map(len, embedded))), strict=True):
-                tree.states.append(states)
         for tree in trees:
             tree.computed = len(tree.tokens)
         return hidden

@@ -9,9 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from vqg_models.candidates import Candidates
-from vqg_models.generators.vlm.adapter import add_adapter
-from vqg_models.shipped import ADAPTER
 from vqg_models.generators.proposer import Proposer
+from vqg_models.generators.vlm.adapter import add_adapter
 from vqg_models.generators.vlm.language import Language, load_language
 from vqg_models.generators.vlm.manners import may_be_said, tidied
 from vqg_models.generators.vlm.prompts import OPENINGS, TUNED, UNTUNED, instruction
@@ -22,6 +21,7 @@ from vqg_models.request import Request
 from vqg_models.runtime import Runtime
 from vqg_models.samplers import Choosing
 from vqg_models.selection.words import FILLERS
+from vqg_models.shipped import ADAPTER
 from vqg_models.streams import chunks
 from vqg_models.text import render, tokenize
 from vqg_models.vision.pretrained import WEIGHTS, model_file, sha256
@@ -71,6 +71,8 @@ class VlmProposer(Proposer):
             growths = [self._growth(photograph, request, drawing) for photograph in new.values()]
             known.update(zip(new, map(self.candidates, draw(self.language, growths, drawing)), strict=True))
             proposed += [known[key] for key in keys]
+            if self.language.is_watched:
+                self.language.drawn_from.update({growth.tree.prompt: growth.tree for growth in growths})
             if len(_remembered) >= REMEMBERED:
                 _remembered.clear()
             _remembered.update(known)
@@ -97,10 +99,7 @@ class VlmProposer(Proposer):
 
     def _growth(self, photograph: Photograph, request: Request, drawing: Drawing) -> Growth:
         language, picture = self.language, photograph.features("embeddings")
-        task = instruction(self.tasks[request.style], photograph.caption, request.about)
-        tree = language.tree(picture, task)
-        if language.is_watched:
-            language.drawn_from[picture.tobytes(), task] = tree
+        tree = language.tree(picture, instruction(self.tasks[request.style], photograph.caption, request.about))
         openings = {render(request.prefix, ended=False): 1.0} if request.prefix else self.openings(request.style)
         topic = [language.encode(f" {word}")[0] for word in tokenize(request.about) if word not in FILLERS]
         (random,) = randomness(picture[None], request.seed)
@@ -127,7 +126,9 @@ class PromptedProposer(VlmProposer):
         return tidied(text)
 
 
-def load_adapted(kind: type[VlmProposer], recipe: Lora, drawing: Drawing, folder: Path, runtime: Runtime) -> VlmProposer:
+def load_adapted(
+    kind: type[VlmProposer], recipe: Lora, drawing: Drawing, folder: Path, runtime: Runtime
+) -> VlmProposer:
     language = load_language(recipe.base, runtime, adapt=partial(add_adapter, folder=folder, scale=recipe.scale))
     weights = sha256(model_file(recipe.base, WEIGHTS)), sha256(folder / ADAPTER), recipe.scale, runtime.device
     return kind(language, drawing, weights)

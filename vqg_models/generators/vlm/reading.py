@@ -21,6 +21,6 @@ def question_states(language: Language, trees: Sequence[Tree], texts: Sequence[S
         language.read(unread)
     rows = []
     for tree, own in zip(trees, branches, strict=True):
-        states = torch.cat(tree.states).float().cpu().numpy()
+        states = torch.cat([torch.cat(passes) for passes in tree.states.values()], 1).float().cpu().numpy()
         rows.append(np.array([np.concatenate([states[nodes[-1]], states[nodes].mean(0)]) for nodes in own]))
     return rows

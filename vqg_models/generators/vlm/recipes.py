@@ -8,11 +8,11 @@ from vqg_models.generators.generator import Needs
 from vqg_models.generators.proposer import Proposer
 from vqg_models.generators.training import Fitted, Training
 from vqg_models.generators.vlm.settings import Drawing, Lora, Pretrained
+from vqg_models.model_card import read_card
+from vqg_models.question import NATURAL
 from vqg_models.runtime import Runtime
 from vqg_models.samplers import Choosing, Greedy, Sampler, parse_sampler
 from vqg_models.shipped import ADAPTER, WEIGHTS, digest_of
-from vqg_models.model_card import read_card
-from vqg_models.question import NATURAL
 
 STARTER = "starter"
 TAUGHT = Drawing(samples=24, temperature=1.0, varied_tokens=3, max_tokens=14)
@@ -21,7 +21,7 @@ PROMPTED = Drawing(max_tokens=10, sharpening=0.15)
 
 @dataclass(frozen=True)
 class Starter(Pretrained):
-    """The base model with the adapter that ships. Any other base is prompted, and its samples' first words are forced."""
+    """The base model with the adapter that ships. Any other base is prompted, with forced first words."""
 
     version = 2
 

@@ -8,6 +8,7 @@ import torch
 
 from vqg_models.generators.vlm.language import Language, Tree
 from vqg_models.generators.vlm.settings import Drawing
+from vqg_models.text import has_end_mark
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Growth:
             question = text.partition("?")[0].strip() + "?"
             self.finished.append(Drawn(question, sample.weight * copies, log_probability))
         elif has_ended:
-            if not self.drawing.ends_at_mark and text.strip():  # Otherwise it was no question.
+            if not self.drawing.ends_at_mark and has_end_mark(text):  # Otherwise it is a stump.
                 self.finished.append(Drawn(text.strip(), sample.weight * copies, log_probability))
         elif "\n" not in text:
             self.growing.append(Sample(self.tree.grow(sample.node, token), copies, sample.weight, log_probability))
