@@ -33,13 +33,14 @@ from vqg_models.vision.clip import ImageSpace, TextTower
 from vqg_models.vision.pretrained import SIGLIP, SMOLVLM
 from vqg_models.vision.siglip import PAD
 
-# Training is short and gentle, since otherwise it makes even float64's rounding grow.
 EVERY_RUN = (
-    *("device=cpu", "features.backbone=test_vit", "features.precision=fp32", "train.precision=fp32"),
-    *("generate.splits=test", "generate.max_photographs=2", "train.learning_rate=0.01", "train.batch_size=16"),
+    *("device=cpu", "features.backbone=test_vit", "features.precision=fp32"),
+    *("generate.splits=test", "generate.max_photographs=2"),
 )
-PAPERS = ("models=vae,mdn-joint,grnn", "train.epochs=3", "train.free_bits=4")
-POOLED = ("models=best,retrieval,starter,vlm,ensemble", "train.epochs=2", "train.max_photographs=10")
+# Training is short and gentle, since otherwise it makes even float64's rounding grow.
+GENTLE = ("train.precision=fp32", "train.learning_rate=0.01", "train.batch_size=16")
+PAPERS = ("models=vae,mdn-joint,grnn", "train.epochs=3", "train.free_bits=4", *GENTLE)
+POOLED = ("models=best,retrieval,starter,vlm,ensemble", "train.epochs=2", "train.max_photographs=10", *GENTLE)
 GROUNDED = ("score.grounding=true", "score.min_images=5", "generate.max_photographs=6")
 RUNS = (
     ("generate", *PAPERS, "generate.samplers=U10-3,N5-2,greedy,beams-2,diverse-beam-2,nucleus-0.8-2,top-k-3-2"),

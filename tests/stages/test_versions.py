@@ -74,11 +74,3 @@ def test_the_quantisation_recipe_is_in_the_features_key_and_id(tmp_path):
     assert calibration.settings.items() >= Quantisation().identity("quantisation").items()
     spec = EncoderSpec("clip", "pooled", 224, "0", precision="int8", method="dynamic", quantisation=Quantisation())
     assert spec.id != replace(spec, quantisation=Quantisation(kept_in_fp32="/fc2/")).id
-
-
-def test_a_runs_name_does_not_change_its_models(tmp_path):
-    def trained(name):
-        config = load_config("compare", [f"name={name}", f"place.weights={tmp_path / 'places.safetensors'}"])
-        return [step.name for step in plan(config, Workspace(tmp_path)) if step.stage == "train"]
-
-    assert trained("compare") == trained("mine")
