@@ -49,6 +49,8 @@ class TowerChoice(Step):
 class Embeddings(Features):
     def __init__(self, generators: Sequence[Generator], scope: Scope, merge: Merge, device: Device) -> None:
         bases = sorted({generator.needs.base for generator in generators if generator.needs.base})
+        if not bases:
+            raise VqgError("A generator that reads `embeddings` must name their model, as the `base` in its `needs`.")
         if len(bases) > 1:
             raise VqgError(f"One run can use one base model, not both {bases[0]} and {bases[1]}. Set train.base.")
         self.generators, self.scope = generators, Scope(scope.splits, None, scope.max_photographs)

@@ -81,7 +81,7 @@ class VlmProposer(Proposer):
         if not isinstance(request.sampler, Choosing):
             return replace(self.drawing, samples=1, top_k=1)
         samples = max(self.drawing.samples, self.drawing.samples_for_each * request.sampler.breadth)
-        return replace(self.drawing, samples=samples * 4**request.widened)
+        return replace(self.drawing, samples=samples * 4 ** min(request.widened, WIDENINGS))
 
     def _key(self, photograph: Photograph, request: Request, drawing: Drawing) -> Hashable:
         seen = hashlib.sha256(photograph.features("embeddings").tobytes()).digest()
