@@ -7,7 +7,7 @@ import torch
 from vqg_models.generators.named import BUILT_IN
 from vqg_models.generators.recurrent.batches import Sentences
 from vqg_models.generators.recurrent.networks.decoder import Sizes
-from vqg_models.generators.recurrent.training.examples import Photographs, batches
+from vqg_models.generators.recurrent.training.examples import Photographs, draws
 from vqg_models.generators.recurrent.weights import Weights
 from vqg_models.photograph import Photograph
 from vqg_models.selection.wording import Idf
@@ -49,9 +49,9 @@ def tiny_photographs(name):
 
 
 def tiny_batch(name):
-    return next(
-        batches(tiny_sentences(), tiny_photographs(name), torch.arange(9), 9, torch.device("cpu"), training=True)
-    )
+    photographs = tiny_photographs(name)
+    (draw,) = draws(tiny_sentences(), torch.arange(9), 9, photographs.exemplars)
+    return draw.batch(photographs, torch.device("cpu"), training=True)
 
 
 def as_photographs(vectors):

@@ -15,9 +15,3 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> VqgError:
     hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
     choices = f" Choose from: {', '.join(names)}." if 0 < len(names) <= 20 else ""
     return VqgError(f"Unknown {kind} '{name}'.{hint}{choices}")
-
-
-def in_brief(error: Exception) -> str:
-    """Any error, short enough for one line of a log."""
-    first_line = str(error).strip().partition("\n")[0][:200]
-    return f"{type(error).__name__}: {first_line}" if first_line else type(error).__name__

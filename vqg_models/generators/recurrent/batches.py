@@ -32,7 +32,7 @@ class Sentences:
     @staticmethod
     def of(encoded: Sequence[Sequence[int]], starts: Sequence[int], photographs: Tensor) -> "Sentences":
         rows = [[start, *words[:MAX_WORDS], END] for start, words in zip(starts, encoded, strict=True)]
-        return Sentences(padded(rows, MAX_WORDS + 2), photographs[:, None] if photographs.ndim == 1 else photographs)
+        return Sentences(padded(rows, MAX_WORDS + 2), photographs[:, None])
 
     def __len__(self) -> int:
         return len(self.words)

@@ -37,10 +37,7 @@ class Retrieval(WordGenerator):
     """The questions that people asked about the nearest training photographs."""
 
     retrieves = True
-
-    @property
-    def samplers(self) -> tuple[str, ...]:
-        return ("consensus",)
+    samplers = ("consensus",)
 
 
 @dataclass(frozen=True)
@@ -50,18 +47,8 @@ class Vae(Recurrent, WordGenerator):
     free_bits: float = setting(0.0, "Nats of KL that the VAE is not charged for, shared among z's dimensions.", ge=0)
 
     takes = (Choosing, WordByWord, Latent)
-
-    @property
-    def samplers(self) -> tuple[str, ...]:
-        return ("N1-100", "N1-500", "U10-100", "U10-500", "U20-100", "U20-500")
-
-    @property
-    def tells_styles_apart(self) -> bool:
-        return False
-
-    @property
-    def warm_up_epochs(self) -> float:
-        return self.kl_warmup
+    samplers = ("N1-100", "N1-500", "U10-100", "U10-500", "U20-100", "U20-500")
+    tells_styles_apart = False
 
     def network(self, sizes: "Sizes") -> "Network":
         from vqg_models.generators.recurrent.networks.vae import VAE
@@ -71,9 +58,7 @@ class Vae(Recurrent, WordGenerator):
 
 @dataclass(frozen=True)
 class Grnn(Recurrent, WordGenerator):
-    @property
-    def samplers(self) -> tuple[str, ...]:
-        return ("beam-8", "greedy")
+    samplers = ("beam-8", "greedy")
 
     def network(self, sizes: "Sizes") -> "Network":
         from vqg_models.generators.recurrent.networks.grnn import GRNN
@@ -90,6 +75,7 @@ class Multimodal(Recurrent, WordGenerator):
     pools_caption: bool = True
 
     version = 2
+    gamma = margin = 0.0  # No triplet loss. `Differential` makes them settings.
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -106,11 +92,6 @@ class Multimodal(Recurrent, WordGenerator):
             return ("greedy", "beam-8", "max", "sample")
         return ("greedy", "beam-8")
 
-    @property
-    def triplet(self) -> tuple[float, float]:
-        """The triplet loss's weight and margin."""
-        return 0.0, 0.0
-
     def helpers(self) -> dict[str, Generator]:
         if not self.needs.captions:
             return {}
@@ -120,7 +101,8 @@ class Multimodal(Recurrent, WordGenerator):
     def network(self, sizes: "Sizes") -> "Network":
         from vqg_models.generators.recurrent.networks.mdn import MDN
 
-        return MDN(sizes, self.hidden, self.dropout, self.cues, self.mixture, *self.triplet, pooled=self.pools_caption)
+        triplet = self.gamma, self.margin
+        return MDN(sizes, self.hidden, self.dropout, self.cues, self.mixture, *triplet, pooled=self.pools_caption)
 
 
 @dataclass(frozen=True)
@@ -129,21 +111,11 @@ class Differential(Multimodal):
     margin: float = setting(0.2, "The triplet loss's margin.", ge=0)
     random_exemplars: bool = False
 
+    samplers = ("greedy", "beam-8")
+
     @property
     def needs(self) -> Needs:
         return replace(super().needs, exemplars=self.gamma > 0)
-
-    @property
-    def samplers(self) -> tuple[str, ...]:
-        return ("greedy", "beam-8")
-
-    @property
-    def shuffles_exemplars(self) -> bool:
-        return self.random_exemplars
-
-    @property
-    def triplet(self) -> tuple[float, float]:
-        return self.gamma, self.margin
 
 
 @dataclass(frozen=True)
@@ -165,18 +137,11 @@ class Best(Grounded):
 
     retrieves = True
     word_sources = ("questions", "captions")
+    samplers = ("consensus", "diverse-5", "explore-500")
 
     @property
     def needs(self) -> Needs:
         return replace(super().needs, unpictured=self.borrows > 0)
-
-    @property
-    def borrowed_share(self) -> float:
-        return self.borrows
-
-    @property
-    def samplers(self) -> tuple[str, ...]:
-        return ("consensus", "diverse-5", "explore-500")
 
 
 @dataclass(frozen=True)
@@ -189,7 +154,4 @@ class Captioner(Grounded):
     averaging: float = 1.0
 
     word_sources = ("captions",)
-
-    @property
-    def tells_styles_apart(self) -> bool:
-        return False
+    tells_styles_apart = False

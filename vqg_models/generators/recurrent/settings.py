@@ -40,6 +40,9 @@ class WordLevel(Generator):
     decoding: ClassVar[Decoding] = Decoding()
     retrieves: ClassVar[bool] = False  # Whether the training questions go with the model.
     word_sources: ClassVar[tuple[str, ...]] = ("questions",)
+    # Off, and in no key, unless a subclass makes a field of one.
+    borrows = 0.0
+    random_exemplars = False
 
     @property
     def needs(self) -> Needs:
@@ -49,14 +52,6 @@ class WordLevel(Generator):
     def reads(self) -> tuple[str, ...]:
         """Its network's cues, among image, grid, place, caption and tags."""
         return ("image",)
-
-    @property
-    def borrowed_share(self) -> float:
-        return 0.0
-
-    @property
-    def shuffles_exemplars(self) -> bool:
-        return False
 
     def continuing(self, parent: Self) -> Self:
         return replace(parent, min_count=1)
@@ -82,15 +77,11 @@ class Recurrent(WordLevel):
     by_photograph: bool = False  # Whether a photograph's questions share a batch.
 
     takes: ClassVar[tuple[type[Sampler], ...]] = (Choosing, WordByWord)
+    kl_warmup = 0.0  # A setting of the VAE. Epochs before this optimise another loss, and cannot be the best.
 
     @property
     def samplers(self) -> tuple[str, ...]:
         return ("greedy",)
-
-    @property
-    def warm_up_epochs(self) -> float:
-        """Epochs before this optimise another loss, and cannot be the best."""
-        return 0.0
 
     def continuing(self, parent: Self) -> Self:
         return replace(super().continuing(parent), learning_rate=self.learning_rate / 2, batch_size=32)

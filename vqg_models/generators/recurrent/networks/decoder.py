@@ -1,6 +1,6 @@
 """The word decoder that every network shares, and what a network is."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import torch
@@ -47,7 +47,7 @@ class Losses:
     likelihood: Tensor  # Negative log-likelihood, summed over the batch's tokens.
     kl: Tensor | float = 0.0  # Summed over the batch's sentences.
     penalty: Tensor | float = 0.0  # What training adds to the likelihood per token.
-    observed: dict[str, Tensor] = field(default_factory=dict)
+    mu: Tensor | None = None  # [B, M]: the means of z, for a network that reads it.
 
 
 class Decoder(nn.Module):

@@ -49,7 +49,7 @@ class VAE(Network):
         # Equation 3. With no warm-up and no free bits the penalty is the KL itself.
         kl = ((mu.square() + log_variance.exp() - 1 - log_variance) / 2).sum(0)
         charged = kl.clamp(min=len(mu) * self.free_bits / mu.shape[1]).sum()
-        return Losses(likelihood, kl.sum(), self._kl_weight(epochs_done) * charged / batch.tokens, {"mu": mu})
+        return Losses(likelihood, kl.sum(), self._kl_weight(epochs_done) * charged / batch.tokens, mu)
 
     def _kl_weight(self, epochs_done: Tensor | float) -> Tensor | float:
         if not self.kl_warmup:

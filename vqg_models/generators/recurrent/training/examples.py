@@ -73,10 +73,3 @@ def draws(sentences: Sentences, order: Tensor, size: int, exemplars: Tensor | No
             )
         distinct, places = shown.unique(return_inverse=True)
         yield Draw(distinct, places, sentences.words[rows, : int(lengths[0]) + 1], lengths)
-
-
-def batches(
-    sentences: Sentences, photographs: Photographs, order: Tensor, size: int, device: torch.device, *, training: bool
-) -> Iterator[Batch]:
-    for draw in draws(sentences, order, size, photographs.exemplars if training else None):
-        yield draw.batch(photographs, device, training=training)

@@ -98,8 +98,8 @@ def _question_sets(weights: Weights, data: TrainingData, images: Tensor) -> tupl
         vectors = images[: data.training_count]
         projection = Projection.fit(vectors[:SAMPLE])
         keys = projection(vectors)
-        if recipe.borrowed_share and (lost := data.unpictured()):
-            asked += borrow(keys, asked + captions, _sentences(weights, lost), recipe.borrowed_share)
+        if recipe.borrows and (lost := data.unpictured()):
+            asked += borrow(keys, asked + captions, _sentences(weights, lost), recipe.borrows)
         weights.bank = Bank.build(projection, keys, asked)
     for style, token in STYLES.items():
         in_style = asked.words[:, 0] == token
@@ -133,7 +133,7 @@ def _photographs(weights: Weights, data: TrainingData, vectors: dict[str, Tensor
         photographs = replace(photographs, grid=lambda rows: torch.from_numpy(data.features("grid", rows.tolist())))
     if recipe.needs.exemplars:
         exemplars = torch.tensor(data.exemplars())
-        if recipe.shuffles_exemplars:
+        if recipe.random_exemplars:
             count = len(exemplars)
             exemplars = (torch.arange(count)[:, None, None] + torch.randint(1, count, exemplars.shape)) % count
         photographs = replace(photographs, exemplars=exemplars)

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from vqg_models.errors import in_brief
 from vqg_models.generators.recurrent.batches import MAX_WORDS, Batch
 from vqg_models.generators.recurrent.training.examples import Draw, Photographs
 from vqg_models.generators.recurrent.training.gradients import Gradients
@@ -77,7 +76,7 @@ class CapturedGradients:
             except Exception as error:
                 self.has_failed = True
                 self.captured.clear()
-                log.warning("Training without CUDA graphs, which is slower (%s)", in_brief(error))
+                log.warning("Training without CUDA graphs, which is slower (%.200r)", error)
         return self.plain.compute(draw, epochs_done)
 
     def _replay(self, draw: Draw, epochs_done: float) -> Tensor:

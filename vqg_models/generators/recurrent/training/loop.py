@@ -15,7 +15,7 @@ from vqg_models.generators.checkpoints import copied, resume_checkpoint, save_ch
 from vqg_models.generators.recurrent.batches import Sentences
 from vqg_models.generators.recurrent.networks.decoder import Network
 from vqg_models.generators.recurrent.settings import Recurrent
-from vqg_models.generators.recurrent.training.examples import Photographs, batches, draws, shuffled
+from vqg_models.generators.recurrent.training.examples import Photographs, draws, shuffled
 from vqg_models.generators.recurrent.training.fixed_shapes import CapturedGradients
 from vqg_models.generators.recurrent.training.gradients import Gradients
 from vqg_models.generators.training import Epoch, check_finite, has_stalled
@@ -33,7 +33,7 @@ class Trainer:
     ) -> None:
         self.network, self.recipe, self.seed, self.device = network.to(device), recipe, seed, device
         self.photographs = photographs.resident_on(device)
-        self.judged = _copy_of(network) if recipe.averaging else network  # What is validated and kept.
+        self.judged = _copy_of(network)  # The running average, which is validated and kept.
         self.best: dict[str, Tensor] = {}
         self.history: list[Epoch] = []
         self.mixed = recipe.precision == "auto" and has_bfloat16(device)
@@ -71,7 +71,7 @@ class Trainer:
         return min(self._comparable() or self.history[-1:], key=lambda epoch: epoch["val_loss"])
 
     def _comparable(self) -> list[Epoch]:
-        return [epoch for epoch in self.history if epoch["epoch"] >= self.recipe.warm_up_epochs]
+        return [epoch for epoch in self.history if epoch["epoch"] >= self.recipe.kl_warmup]
 
     def _finished(self) -> bool:
         losses = [epoch["val_loss"] for epoch in self._comparable()]
@@ -92,9 +92,8 @@ class Trainer:
             total += self.gradients.compute(draw, done + step / steps)
             self.optimizer.step()
             tokens += int(draw.lengths.sum())
-            if recipe.averaging:
-                steady, early = 1 / (recipe.averaging * steps), 4 / (done * steps + step + 1)
-                self._average(min(1.0, max(steady, early)))
+            steady, early = 1 / (recipe.averaging * steps), 4 / (done * steps + step + 1)
+            self._average(min(1.0, max(steady, early)))
             if step % 100 == 99 and not total.isfinite():  # Reading it waits for the GPU, so it is done seldom.
                 break
         return {"train_loss": total.item() / tokens, "learning_rate": rate}
@@ -108,12 +107,12 @@ class Trainer:
         torch.manual_seed(self.seed)
         self.judged.eval()
         likelihood, kl, tokens, means = 0.0, 0.0, 0, []
-        for batch in batches(val, self.photographs, torch.arange(len(val)), 256, self.device, training=False):
-            losses = self.judged(batch, math.inf)
+        for draw in draws(val, torch.arange(len(val)), 256, exemplars=None):
+            losses = self.judged(draw.batch(self.photographs, self.device, training=False), math.inf)
             likelihood, kl = likelihood + float(losses.likelihood), kl + float(losses.kl)
-            tokens += int(batch.lengths.sum())
-            if "mu" in losses.observed:
-                means.append(losses.observed["mu"])
+            tokens += int(draw.lengths.sum())
+            if losses.mu is not None:
+                means.append(losses.mu)
         epoch = {"val_loss": (likelihood + kl) / tokens}
         if means:
             active = torch.cat(means).var(0, correction=0) > ACTIVE_VARIANCE
