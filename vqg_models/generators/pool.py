@@ -46,6 +46,10 @@ class Pool(Generator):
         return any(member.reads_captions for member in self.members)
 
     @property
+    def tells_styles_apart(self) -> bool:
+        return any(member.tells_styles_apart for member in self.members)
+
+    @property
     def is_slow(self) -> bool:
         return any(member.is_slow for member in self.members)
 
