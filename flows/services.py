@@ -68,7 +68,8 @@ def serve_schedule(
     paths |= {f"systems.{name}": file for name, file in config.systems.items()}
     if config.train.init_from and Path(config.train.init_from).is_dir():
         paths["train.init_from"] = Path(config.train.init_from).resolve()
-    overrides = [*overrides, *(f"{key}={path}" for key, path in paths.items() if path)]
+    unread = config.unread()  # A file may hold such a setting, but as an override it is refused.
+    overrides = [*overrides, *(f"{key}={path}" for key, path in paths.items() if path and key not in unread)]
     parameters = {
         "config": source if source in PRESETS else str(Path(source).resolve()),
         "overrides": overrides,

@@ -1,15 +1,18 @@
 import os
 import re
 import signal
+import socket
 import tempfile
 
 import httpx
 import psutil
 import pytest
+import yaml
 from driving import TINY, VQG, all_ended, cli, cli_here, started, wait_until
 from huggingface_hub.constants import HF_HOME
 
 from vqg.flows import environment
+from vqg.flows.config import load_config
 from vqg.flows.servers import free_port
 from vqg.storage.workspace import Workspace
 from vqg_models.errors import VqgError
@@ -73,6 +76,16 @@ def test_every_table_of_a_schedule_must_exist(tmp_path):
     tables = ["--data", tmp_path / "gone.csv", "--data", tmp_path / "here.csv"]
     with pytest.raises(VqgError, match=r"gone\.csv"):
         cli_here("schedule", "demo", *tables, "--cron", "never", "-w", tmp_path / "w")
+
+
+def test_a_schedule_deploys_settings_that_its_runs_accept(tmp_path):
+    file, workspace = tmp_path / "mine.yaml", Workspace(tmp_path / "w")
+    file.write_text("preset: demo\nmodels: [place-joint]\nplace: {weights: places.safetensors}\n")
+    with socket.create_server(("127.0.0.1", 0)) as taken:  # So it stops once the deployments are written.
+        command = ["schedule", file, "models=vae", "--port", taken.getsockname()[1], "-w", workspace.root]
+        assert "cannot be used" in cli(*command, code=1, PREFECT_API_URL="").stderr
+    deployed = yaml.safe_load((workspace.prefect / "project/prefect.yaml").read_text())["deployments"][0]["parameters"]
+    assert load_config(deployed["config"], deployed["overrides"], deployed["data"]).models == ["vae"]
 
 
 def test_a_schedule_fires_on_a_real_server_and_everything_stops_with_it(workspace, scenes, tmp_path):
