@@ -13,7 +13,7 @@ from vqg.flows.definitions import CONTROLS, Definitions, with_members
 from vqg.tasks.exemplars import ExemplarSettings
 from vqg.tasks.features.settings import FeatureSettings
 from vqg.tasks.fetch.settings import FetchSettings
-from vqg.tasks.generate.scope import CaptionChoice, Scope
+from vqg.tasks.generate.scope import CaptionChoice
 from vqg.tasks.generate.step import GenerateSettings
 from vqg.tasks.merge.sources import DataSettings
 from vqg.tasks.readers.tables import read_text
@@ -95,10 +95,6 @@ class Config(Settings):
         return {
             name for name in names if name.startswith(_FOR_MODELS) and not (name in read or name.startswith(sections))
         }
-
-    def scope(self, *, reads_captions: bool = False) -> Scope:
-        splits = tuple(sorted(set(self.generate.splits)))
-        return Scope(splits, self.captions if reads_captions else None, self.generate.max_photographs)
 
     def saved(self) -> dict[str, Any]:
         """What is kept with a run and logged. It has no setting that no model reads, and no mirror's password."""

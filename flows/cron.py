@@ -8,14 +8,14 @@ FIELDS = 5
 EXAMPLE = 'Write minute, hour, day, month and weekday, as in "0 2 * * *" for 02:00 UTC each day.'
 
 
-def next_times(cron: str, count: int = 3) -> list[str]:
+def next_times(cron: str) -> list[str]:
     """Call this only after `environment.prepare`."""
     if len(cron.split()) > FIELDS:
         raise VqgError(f'--cron "{cron}" has more than five fields, and Prefect reads a sixth as seconds. {EXAMPLE}')
     from prefect.server.schemas.schedules import CronSchedule
 
     try:
-        times = asyncio.run(CronSchedule(cron=cron, timezone="UTC").get_dates(count))
+        times = asyncio.run(CronSchedule(cron=cron, timezone="UTC").get_dates(3))
     except ValueError:
         times = []
     if not times:

@@ -20,7 +20,6 @@ from vqg.flows.config import load_config
 from vqg.flows.execution import Execution
 from vqg.flows.process import tune_process
 from vqg.flows.survey import Selection
-from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg.tasks.mlflow.live import followed
 from vqg.tasks.step import STAGES, Spread, Stage, Step
@@ -75,18 +74,18 @@ def run_stages(execution: Execution) -> None:
                     waiting = [step for step in waiting if step not in ready]
     finally:
         _as_task("track", execution.track)()
-    create_markdown_artifact(_summary(execution), key="vqg-summary", description=execution.config.name)
+    _publish_summary(execution)
 
 
-def _summary(execution: Execution) -> str:
+def _publish_summary(execution: Execution) -> None:
     lines = [f"# {execution.config.name}", "", "| Step | State | Seconds |", "|---|---|--:|"]
     for step, artifact in execution.done.items():
         built = str(step) in execution.built
         lines.append(f"| {step} | {'built' if built else 'fresh'} | {artifact.seconds if built else 0:.1f} |")
-    scores: list[Artifact] = [artifact for step, artifact in execution.done.items() if step.stage == "score"]
+    scores = [artifact for step, artifact in execution.done.items() if step.stage == "score"]
     if results := results_in(scores):
         lines += ["", markdown(tables(results)), "", " ".join(verdict(results))]
-    return "\n".join(lines)
+    create_markdown_artifact("\n".join(lines), key="vqg-summary", description=execution.config.name)
 
 
 def run_now(execution: Execution) -> None:
@@ -134,7 +133,7 @@ def _deployed(
         run_stages(execution)
     else:
         execution.track()
-        create_markdown_artifact(_summary(execution), key="vqg-summary", description=execution.config.name)
+        _publish_summary(execution)
 
 
 @flow(name="vqg-pipeline")

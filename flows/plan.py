@@ -63,7 +63,8 @@ def scorings(config: Config, workspace: Workspace) -> list[Scoring]:
         raise VqgError("place-joint needs a second backbone. Name it with place.backbone=NAME and place.weights=FILE.")
     reads_captions = any(generator.needs.captions for generator in generators.values())
     inherited = _inherited(parent, workspace) if parent else None
-    scope = replace(config.scope(reads_captions=reads_captions), inherited=inherited)
+    splits = tuple(sorted(set(config.generate.splits)))
+    scope = Scope(splits, config.captions if reads_captions else None, config.generate.max_photographs, inherited)
 
     merge = Merge(config.data, fetch_step(config.fetch, config.data))
     inputs = _inputs(config, with_parts, scope, merge, parent)

@@ -16,7 +16,6 @@ TYPES = {
     float: pa.float64(),
     bool: pa.bool_(),
     list[str]: pa.list_(pa.string()),
-    list[int]: pa.list_(pa.int64()),
     list[float]: pa.list_(pa.float64()),
 }
 

@@ -23,7 +23,7 @@ def remote_scheme(path: Path | str) -> str | None:
 
 
 class Workspace:
-    def __init__(self, root: Path | str | None = None) -> None:
+    def __init__(self, root: os.PathLike[str] | str | None = None) -> None:
         self.root = Path(root or os.environ.get("VQG_WORKSPACE") or "workspace").expanduser().resolve()
         if scheme := remote_scheme(self.root):
             raise StorageError(

@@ -57,7 +57,6 @@ class Job:
 class Verdict:
     state: State
     reason: str
-    identity: Identity | None = None
     artifact: Artifact | None = None  # Set when fresh.
 
 
@@ -101,13 +100,13 @@ class Step(ABC):
         store, identity = workspace.store, self.identity(workspace, found)
         if artifact := store.find(identity):
             if problem := store.damage(artifact) or self.expired(workspace, artifact):
-                return Verdict("stale", problem, identity)
-            return Verdict("fresh", "up to date", identity, artifact)
+                return Verdict("stale", problem)
+            return Verdict("fresh", "up to date", artifact)
         if (store.root / self.stage / identity.key).exists():
-            return Verdict("stale", "its manifest is missing or damaged", identity)
+            return Verdict("stale", "its manifest is missing or damaged")
         if earlier := self.last_built(workspace):
-            return Verdict("stale", "; ".join(identity.changes_since(earlier.identity)), identity)
-        return Verdict("missing", "no result in the store", identity)
+            return Verdict("stale", "; ".join(identity.changes_since(earlier.identity)))
+        return Verdict("missing", "no result in the store")
 
     def last_built(self, workspace: Workspace) -> Artifact | None:
         return next((one for one in workspace.store.all(self.stage) if one.identity.name == self.name), None)

@@ -25,13 +25,14 @@ def load(path: PathLike | None = None, model: str | None = None, device: str = "
     from vqg_models.model_card import CARD
 
     with _as_vqg_error():
-        workspace = Workspace(None if path is None else Path(path))
+        workspace = Workspace(path)
         if path is not None and not workspace.root.exists():
             raise VqgError(f"{path} does not exist. Give a workspace or a model's folder, or nothing for starter.")
         folder = workspace.root if (workspace.root / CARD).exists() else find_model(workspace, model)
+        graphs = _graphs_of_its_workspace(folder)
     from vqg_models.questioner import Questioner
 
-    return Questioner(folder, _graphs_of_its_workspace(folder), device)
+    return Questioner(folder, graphs, device)
 
 
 def _graphs_of_its_workspace(model: Path) -> Path | None:
@@ -50,7 +51,7 @@ def promote(model: str | None = None, path: PathLike | None = None, *, lift: boo
     from vqg.tasks.champions import promotion
 
     with _as_vqg_error():
-        return promotion.promote(Workspace(None if path is None else Path(path)), model, lift=lift)
+        return promotion.promote(Workspace(path), model, lift=lift)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vqg.cli.options import Dask, Data, Json, Overrides, Source, Verbose, WorkspacePath, print_json
+from vqg.storage.files import locked
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg_models.errors import VqgError
@@ -166,7 +167,6 @@ def gc(
     verbose: Verbose = False,
 ) -> None:
     """Show, or remove, the artifacts that no recent run refers to. Models and scores always stay."""
-    from vqg.storage.files import locked
     from vqg.storage.garbage import find_garbage, remove
     from vqg.storage.runs import all_runs
     from vqg.tasks.champions.record import all_data

@@ -1,9 +1,8 @@
 """`compare`, `score` and `report`."""
 
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -13,12 +12,6 @@ from vqg.storage.workspace import Workspace
 from vqg_models.errors import VqgError
 
 Filter = Annotated[list[str] | None, typer.Option(help="Keep only these. May be repeated.")]
-
-
-class Format(StrEnum):
-    markdown = "markdown"
-    csv = "csv"
-    latex = "latex"
 
 
 def compare(
@@ -32,7 +25,7 @@ def compare(
     against: Annotated[
         str | None, typer.Option(metavar="MODEL[:SAMPLER]", help="Add paired differences from this name or id.")
     ] = None,
-    format: Annotated[Format, typer.Option(help="How to print the tables.")] = Format.markdown,
+    format: Annotated[Literal["markdown", "csv", "latex"], typer.Option(help="How to print the tables.")] = "markdown",
     json: Json = False,
     workspace: WorkspacePath = None,
     verbose: Verbose = False,
@@ -57,9 +50,9 @@ def compare(
     columns = metrics.split(",") if metrics else None
     if json:
         print_json([result.as_row() | {"settings": result.settings} for result in results])
-    elif format == Format.csv:
+    elif format == "csv":
         print(formats.as_csv(results))
-    elif format == Format.latex:
+    elif format == "latex":
         print(formats.latex(tables(results, columns)))
     else:
         print("\n\n".join([formats.markdown(tables(results, columns)), *too_few([everything[0].scored])]))
