@@ -11,9 +11,10 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from driving import made, run_here
+from driving import cli_here, made, run_here
 from hypothesis import given
 from hypothesis import strategies as st
+from pupil import teach, write_table
 
 import vqg
 from vqg.flows.config import load_config
@@ -281,6 +282,11 @@ def test_settings_name_the_columns_and_the_choice_is_told(folder, caplog):
     assert "question from 'prediction'. Not used: 'question'" in caplog.text
 
 
+def test_a_caption_may_have_several_lines_under_any_header(folder):
+    text = 'image,question,Beschreibung\na.jpg,Who?,"A dog\non a beach."\n'
+    assert own_text(text, caption_column=["Beschreibung"]).records[0].captions == ["A dog on a beach."]
+
+
 def test_a_workbook(folder):
     workbook = openpyxl.Workbook()
     workbook.active.append(["Notes"])
@@ -398,6 +404,19 @@ def test_what_ask_writes_is_read_as_it_is(folder, monkeypatch, name):
     monkeypatch.chdir("out")
     assert asked(own(path)) == {f"../{image}": texts for image, texts in answers.items()}
     assert {record.dataset for record in own(path).records} == {"own-literal"}
+
+
+def test_the_paths_that_ask_wrote_start_from_where_it_ran(pupils, folder, monkeypatch):
+    teach(Workspace(folder / "workspace"), write_table(folder / "pets.csv", range(20)), 10, until="train")
+    Path("out").mkdir()
+    ask = ("ask", "pictures/2.png", "--model", "pupil")
+    cli_here(*ask, "--out", "out/q.csv")
+    cli_here(*ask, "--out", "out/q.parquet")
+    printed = cli_here(*ask, "--json")
+    Path("out/q.json").write_text(printed)
+    monkeypatch.chdir("workspace")
+    for name in ("q.csv", "q.parquet", "q.json"):
+        assert asked(own(folder / "out" / name)) == {"../pictures/2.png": json.loads(printed)["questions"]}
 
 
 def test_an_address_is_not_taken_for_a_folder(folder):

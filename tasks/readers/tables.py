@@ -37,7 +37,7 @@ class Table:
         """Every text that a row has in a role's columns."""
         texts = []
         for place in self.places.get(role, ()):
-            is_caption = self.header[place].lower().startswith("caption")
+            is_caption = role == "caption" or self.header[place].lower().startswith("caption")
             texts += cell_texts(cells[place], prose=is_caption)
         if any(len(text) > MAX_CHARACTERS for text in texts):
             raise CellError(f"a text is past the limit of {MAX_CHARACTERS:,} characters")
