@@ -36,19 +36,15 @@ class Exemplars(Step):
         from vqg.storage.feature_files import FeatureFile
         from vqg.storage.parquet import read_rows, write_rows
         from vqg_models.generators.recurrent.training.exemplars import find_exemplars
-        from vqg_models.vision.perceptual import near_pairs
+        from vqg_models.vision.perceptual import near_batches
 
         ids = [sha for sha, _ in located(job.found["merge"], split="train")]
         phash = {row["sha256"]: int(row["phash"], 16) for row in read_rows(job.found["merge"] / "images.parquet")}
-        alike: dict[int, list[int]] = {}
-        for row, sha in enumerate(ids):
-            alike.setdefault(phash[sha], []).append(row)
-        groups = list(alike.values())
-        copies = {row: list(group) for group in groups for row in group}
-        for left, right, _ in near_pairs(np.array(list(alike), np.uint64), self.distance):
-            for one, other in ((left, right), (right, left)):
-                for row in groups[one]:
-                    copies[row] += groups[other]
+        copies = {row: [row] for row in range(len(ids))}
+        for batch in near_batches(np.array([phash[sha] for sha in ids], np.uint64), self.distance):
+            for left, right, _ in batch.T.tolist():
+                copies[left].append(right)
+                copies[right].append(left)
         vectors = torch.from_numpy(FeatureFile(job.found["features"] / FILE).read("vector", ids))
         with progress("Exemplars", len(ids)) as advance:
             found = find_exemplars(vectors, copies, self.exemplars.pairs, self.exemplars.contrast_rank, advance)

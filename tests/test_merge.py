@@ -19,7 +19,7 @@ from vqg.tasks.merge.sources import DataSettings, open_source
 from vqg.tasks.merge.step import merge
 from vqg_models.errors import VqgError
 from vqg_models.question import Question
-from vqg_models.vision.perceptual import near_pairs, phash
+from vqg_models.vision.perceptual import near_batches, phash
 
 
 def merged(root, tmp_path, **settings):
@@ -184,7 +184,8 @@ FLIPS = st.lists(st.sets(st.integers(0, 63), max_size=7), min_size=1, max_size=1
 def test_the_index_finds_every_near_pair(flips, distance):
     hashes = [0x9E3779B97F4A7C15 ^ sum(1 << bit for bit in bits) for bits in flips]
     apart = ((i, j, (a ^ b).bit_count()) for i, a in enumerate(hashes) for j, b in enumerate(hashes) if i < j)
-    assert list(near_pairs(np.array(hashes, np.uint64), distance)) == [pair for pair in apart if pair[2] <= distance]
+    found = [tuple(pair) for batch in near_batches(np.array(hashes, np.uint64), distance) for pair in batch.T.tolist()]
+    assert sorted(found) == [pair for pair in apart if pair[2] <= distance]
 
 
 def test_test_keeps_a_photograph_before_val_and_val_before_train():

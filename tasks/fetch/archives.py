@@ -121,27 +121,23 @@ def _size(client: httpx.Client, archive: Archive) -> int:
 
 
 def _resume(client: httpx.Client, archive: Archive, partial: Path) -> None:
+    start = _bytes_in(partial)
     try:
-        _append(client, archive, partial)
+        with client.stream("GET", archive.url, headers={"Range": f"bytes={start}-"} if start else {}) as response:
+            if response.status_code == 416:  # Nothing is left to send.
+                return
+            check_status(response)
+            resumed = response.status_code == 206
+            with (
+                partial.open("ab" if resumed else "wb") as file,
+                progress(archive.name, int(response.headers.get("Content-Length", archive.size))) as advance,
+            ):
+                for chunk in response.iter_raw():
+                    advance(file.write(chunk))
+                    if file.tell() > 4 * archive.size + (1 << 30):
+                        raise Failure("refused", "it is far larger than the published archive")
     except NETWORK_ERRORS as error:
         raise Failure("passing", str(error) or type(error).__name__) from None
-
-
-def _append(client: httpx.Client, archive: Archive, partial: Path) -> None:
-    start = _bytes_in(partial)
-    with client.stream("GET", archive.url, headers={"Range": f"bytes={start}-"} if start else {}) as response:
-        if response.status_code == 416:  # Nothing is left to send.
-            return
-        check_status(response)
-        resumed = response.status_code == 206
-        with (
-            partial.open("ab" if resumed else "wb") as file,
-            progress(archive.name, int(response.headers.get("Content-Length", archive.size))) as advance,
-        ):
-            for chunk in response.iter_raw():
-                advance(file.write(chunk))
-                if file.tell() > 4 * archive.size + (1 << 30):
-                    raise Failure("refused", "it is far larger than the published archive")
 
 
 def _fault(path: Path, archive: Archive) -> str | None:

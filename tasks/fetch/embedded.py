@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from vqg.storage.files import replacing
 from vqg.storage.parquet import Row
 from vqg.storage.workspace import Workspace
-from vqg.tasks.merge.library import Library
 from vqg.tasks.readers.columnar import Embedded, embedded_files
 
 
@@ -14,8 +13,8 @@ def unpack_pictures(workspace: Workspace, pictures: Mapping[str, Embedded]) -> l
     """The ledger's row for each image id. Only files that are missing or damaged are written."""
     folder = (workspace.downloads / "embedded").relative_to(workspace.root).as_posix()
     paths = {one.sha256: f"{folder}/{one.sha256[:2]}/{one.sha256[2:32]}" for one in pictures.values()}
-    present = Library(workspace, None).digests([f"workspace:{path}" for path in paths.values()])
-    wanted = paths.keys() - set(present.values())
+    present = workspace.digests.of([workspace.root / path for path in paths.values()])
+    wanted = set(paths).difference(present)
     for table, column in {(one.table, one.column) for one in pictures.values() if one.sha256 in wanted}:
         for content in embedded_files(table, column):
             digest = hashlib.sha256(content).hexdigest()

@@ -65,10 +65,11 @@ class Library:
         try:
             source = self._source(location)
             digest = digest_file(source) if isinstance(source, Path) else hashlib.sha256(source).hexdigest()
+            if digest != sha256:
+                raise PictureError("it changed")
         except (PictureError, OSError) as error:
-            raise self._changed(location, error) from None
-        if digest != sha256:
-            raise self._changed(location, "it changed")
+            name = self._name(location)
+            raise VqgError(f"{name} is not as it was when this run began ({error}). Run again.") from None
         return source
 
     def picture(self, location: str, sha256: str) -> "Image.Image":
@@ -91,9 +92,6 @@ class Library:
 
     def unreadable(self, location: str, problem: object) -> VqgError:
         return VqgError(f"{self._name(location)} cannot be read ({problem}). Replace or remove it, and run again.")
-
-    def _changed(self, location: str, problem: object) -> VqgError:
-        return VqgError(f"{self._name(location)} is not as it was when this run began ({problem}). Run again.")
 
     def _name(self, location: str) -> str:
         path, member = self._split(location)

@@ -1,7 +1,6 @@
 """VQA, VQG and COCO's captions, in a folder laid out as their archives unpack."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -80,11 +79,21 @@ def read_release(files: list[Path], val_share: float, test_share: float) -> list
 
 def _vqg_records(files: list[Path]) -> list[Record]:
     records: dict[tuple[str, str, str], Record] = {}
-    for row in (row for path in files for row in _vqg(path)):
-        record = records.setdefault((row.dataset, row.split, row.image_id), row)
-        if record is not row:
-            record.questions += row.questions
-            record.captions += row.captions
+    for path in files:
+        if not (match := VQG_FILE.fullmatch(path.name.lower())):
+            continue
+        source, split = match.groups()
+        table = read_table(path, _VQG_COLUMNS)
+        for line, cells in table.rows:
+            key, url = cell_text(table.cell(cells, "image_id")), cell_text(table.cell(cells, "image_url"))
+            if not key or (source == "coco" and not re.fullmatch(r"\d{1,12}(\.0*)?", key)):
+                raise VqgError(f"{path}, line {line}: '{brief(key)}' is not an image id.")
+            if source == "coco":  # All of VQG-COCO lies in train2014, and the host that its files name is gone.
+                key = str(int(float(key)))
+                url = _coco_path("train", int(key))
+            record = records.setdefault((source, split, key), Record(f"vqg-{source}", split, f"{source}/{key}", url))
+            record.questions += map(Question, _separated(table.cell(cells, "questions")))
+            record.captions += _separated(table.cell(cells, "captions"))
     return list(records.values())
 
 
@@ -111,22 +120,6 @@ def _hold_out(image_id: str, val_share: float, test_share: float) -> str:
 
 def _coco_path(part: str, number: int) -> str:
     return f"{part}2014/COCO_{part}2014_{number:012d}.jpg"
-
-
-def _vqg(path: Path) -> Iterator[Record]:
-    if not (match := VQG_FILE.fullmatch(path.name.lower())):
-        return
-    source, split = match.groups()
-    table = read_table(path, _VQG_COLUMNS)
-    for line, cells in table.rows:
-        key, url = cell_text(table.cell(cells, "image_id")), cell_text(table.cell(cells, "image_url"))
-        if not key or (source == "coco" and not re.fullmatch(r"\d{1,12}(\.0*)?", key)):
-            raise VqgError(f"{path}, line {line}: '{brief(key)}' is not an image id.")
-        if source == "coco":  # All of VQG-COCO lies in train2014, and the host that its files name is gone.
-            key = str(int(float(key)))
-            url = _coco_path("train", int(key))
-        questions, captions = (_separated(table.cell(cells, name)) for name in ("questions", "captions"))
-        yield Record(f"vqg-{source}", split, f"{source}/{key}", url, list(map(Question, questions)), captions)
 
 
 def _separated(cell: Any) -> list[str]:
