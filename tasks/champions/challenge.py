@@ -8,6 +8,7 @@ from vqg.tasks.champions.contestant import Contestant, Row, Validation
 from vqg.tasks.champions.corrections import training_rows
 from vqg.tasks.champions.data import version_of
 from vqg.tasks.champions.record import label
+from vqg.tasks.generate.scope import Scope
 from vqg.tasks.merge.records import stable_fraction
 from vqg.tasks.older_formats.champions import learned_by
 from vqg.tasks.train.learned import MODEL
@@ -56,22 +57,14 @@ def _bounded(rows: list[Row], contestants: Sequence[Contestant]) -> list[Row]:
     return [row for place, (cost, _, row) in enumerate(ranked) if not cost or place < limit]
 
 
-def _references(rows: list[Row], validation: Validation) -> list[list[str]]:
-    from vqg.storage.parquet import read_rows
-
-    asked: dict[tuple[str, str], list[str]] = {(row["dataset"], row["image_id"]): [] for row in rows}
-    for one in read_rows(validation.merged / "questions.parquet", ["dataset", "image_id", "question"], split="val"):
-        if (one["dataset"], one["image_id"]) in asked:
-            asked[one["dataset"], one["image_id"]].append(one["question"])
-    return [asked[row["dataset"], row["image_id"]] for row in rows]
-
-
 def _by_score(challenger: Artifact, incumbent: Artifact, rows: list[Row], validation: Validation) -> tuple[bool, str]:
     from vqg_models.metrics.scorer import score
 
     both = [Contestant(challenger, validation), Contestant(incumbent, validation)]
     rows = _bounded(rows, both)
-    references = _references(rows, validation)
+    datasets = {row["dataset"] for row in rows}
+    asked = {dataset: Scope().references(validation.merged, dataset, "val") for dataset in datasets}
+    references = [asked[row["dataset"]][row["image_id"]] for row in rows]
     ours, theirs = (score(one.questions(rows), references, with_meteor=False) for one in both)
     lead, least_lead, _ = ours.differences(theirs)["cider"]
     reason = (

@@ -54,16 +54,9 @@ def _write(trained: Artifact, provenance: dict[str, Any], folder: Path) -> None:
 
 def export_model(workspace: Workspace, model: Path, target: Path) -> None:
     """A copy that its owner may change, even from a read-only workspace. An older model gets its records too."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    files = [path for path in model.rglob("*") if path.is_file()]
-    target.mkdir()
-    try:
-        for path in files:
-            copy = target / path.relative_to(model)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, copy)
-        for trained in (one for one in trained_models(workspace) if one / MODEL == model):
-            _write(trained, provenances(workspace, [trained])[0], target)
-    except BaseException:
-        shutil.rmtree(target)
-        raise
+    for path in [path for path in model.rglob("*") if path.is_file()]:
+        copy = target / path.relative_to(model)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy)
+    for trained in (one for one in trained_models(workspace) if one / MODEL == model):
+        _write(trained, provenances(workspace, [trained])[0], target)

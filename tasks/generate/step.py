@@ -103,9 +103,8 @@ class Generate(System):
 
     def build(self, job: Job) -> Facts:
         if "longer" in job.found:
-            rows = [
-                replace(one, questions=one.questions[: self.sampler.count]) for one in read_written(job.found["longer"])
-            ]
+            longer = read_written(job.found["longer"])
+            rows = [replace(one, questions=one.questions[: self.sampler.count]) for one in longer]
             write_written(job.out / QUESTIONS, rows)
             photographs = len(rows)
         else:

@@ -10,6 +10,8 @@ from vqg.tasks.merge.records import stable_fraction
 from vqg.tasks.step import Step
 from vqg_models.question import texts_of
 
+SHOWN = 4  # Photographs, and questions for each.
+
 
 @dataclass(frozen=True)
 class Description:
@@ -29,12 +31,11 @@ class System(Step):
     version = 2
 
 
-def sample_questions(generated: Artifact, photographs: int = 4, each: int = 4) -> str:
+def sample_questions(generated: Artifact) -> str:
     """A few photographs' commonest questions, to show at the end of a run."""
-    lines = []
-    for written in sorted(read_written(generated), key=lambda one: stable_fraction(one.image_id, "shown"))[
-        :photographs
-    ]:
-        commonest = Counter(texts_of(written.questions)).most_common(each)
+    shuffled = sorted(read_written(generated), key=lambda one: stable_fraction(one.image_id, "shown"))
+    lines = [f"Sample questions from {generated.identity.name}:"]
+    for written in shuffled[:SHOWN]:
+        commonest = Counter(texts_of(written.questions)).most_common(SHOWN)
         lines.append(f"  {written.image_id}: {'  '.join(text for text, _ in commonest)}")
-    return "\n".join([f"Sample questions from {generated.identity.name}:", *lines])
+    return "\n".join(lines)

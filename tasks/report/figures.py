@@ -1,8 +1,9 @@
 """The report's charts, as Plotly's JSON. Plotly reads markup in labels, so users' words are escaped."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
+from itertools import chain
 from typing import Any
 
 import plotly.graph_objects as go
@@ -52,18 +53,17 @@ def _colour(first_word: str) -> str:
     return COLOURS[FIRST_WORDS.index(first_word)] if first_word in FIRST_WORDS else OTHER_COLOUR
 
 
-def sunburst(questions: Mapping[str, int]) -> Figure:
+def sunburst(by_photograph: Iterable[Iterable[str]]) -> Figure:
     """Ring i holds the i-th words. Rare branches are left blank."""
+    questions = Counter(chain.from_iterable(by_photograph))
     starts = Counter[tuple[str, ...]]()
     for text, count in list(questions.items())[:: len(questions) // SUNBURST_QUESTIONS + 1]:
         words = tuple(tokenize(text)[:RINGS])
         for size in range(1, len(words) + 1):
             starts[words[:size]] += count
     total = sum(count for words, count in starts.items() if len(words) == 1)
-    numbers = {
-        words: str(number)
-        for number, words in enumerate(words for words, count in starts.items() if count >= SMALLEST_SECTOR * total)
-    }
+    common = [words for words, count in starts.items() if count >= SMALLEST_SECTOR * total]
+    numbers = {words: str(number) for number, words in enumerate(common)}
     trace = go.Sunburst(
         ids=list(numbers.values()),
         parents=[numbers.get(words[:-1], "") for words in numbers],

@@ -4,7 +4,6 @@ import base64
 import io
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import chain, zip_longest
 from typing import Any
@@ -32,17 +31,12 @@ EACH = 4
 QUESTIONS_SHOWN = 5  # Until a card is opened.
 
 
-@dataclass
 class Gallery:
-    merged: Artifact
-    library: Library
-
-    def __post_init__(self) -> None:
+    def __init__(self, merged: Artifact, library: Library) -> None:
+        self.merged, self.library = merged, library
         self.pictures: dict[str, str | None] = {}  # Data URLs by location.
-        self.locations = {
-            row["image_id"]: row["location"]
-            for row in read_rows(self.merged / "images.parquet", ["image_id", "location"])
-        }
+        photographs = read_rows(merged / "images.parquet", ["image_id", "location"])
+        self.locations = {row["image_id"]: row["location"] for row in photographs}
 
     def add_picture(self, location: str) -> None:
         if location in self.pictures:
@@ -70,7 +64,7 @@ class Gallery:
             seen = seen_in(tuple(row.first.scored.facts["seen"] or ["questions"]))
             view = self._view(row, generated, references[row.first.table[:2]], seen, each)
             views.append(view | {"photographs": sets[row.first.table]})
-        human = {dataset: sunburst(_flat(theirs.values())) for (dataset, _), theirs in sorted(references.items())}
+        human = {dataset: sunburst(theirs.values()) for (dataset, _), theirs in sorted(references.items())}
         return views, human
 
     def _view(
@@ -102,7 +96,7 @@ class Gallery:
             "seed": result.seed if len(system.seeds) > 1 else None,
             "file": f"store/{generated.address}/{QUESTIONS}",
             "groups": {name: list(map(card, image_ids)) for name, image_ids in groups.items()},
-            "sunburst": sunburst(_flat(map(dict.fromkeys, written.values()))),
+            "sunburst": sunburst(map(dict.fromkeys, written.values())),
         }
 
 
@@ -128,7 +122,3 @@ def listed(questions: Iterable[str], seen: set[str]) -> dict[str, Any]:
         "more": marked[QUESTIONS_SHOWN:MAX_QUESTIONS],
         "left_out": len(marked[MAX_QUESTIONS:]),
     }
-
-
-def _flat(groups: Iterable[Iterable[str]]) -> Counter[str]:
-    return Counter(text for group in groups for text in group)

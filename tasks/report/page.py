@@ -15,7 +15,7 @@ from vqg.tasks.report.audit import audit_of, learned_from
 from vqg.tasks.report.comparison import panels
 from vqg.tasks.report.gallery import Gallery
 from vqg.tasks.step import STAGES
-from vqg.tasks.tables.catalogue import Result, TableKey, model_settings, results_in
+from vqg.tasks.tables.catalogue import Result, model_settings, results_in
 from vqg.tasks.tables.tables import differing, tables, too_few
 from vqg.tasks.tables.verdict import verdict
 from vqg.tasks.train.step import HISTORY
@@ -30,6 +30,7 @@ def render_report(name: str, artifacts: Sequence[Artifact], library: Library) ->
     split = _main_split(results)
     main = _tables(results, split)
     validation = _tables(results, "val") if split == "test" else []
+    scored = [table.systems[0].first.table for table in main if table.systems]
     audit = audit_of(merged)
 
     gallery = Gallery(merged, library)
@@ -47,7 +48,7 @@ def render_report(name: str, artifacts: Sequence[Artifact], library: Library) ->
     return _template("report.html").render(
         name=name,
         split=split,
-        verdicts=[verdict([one for one in results if one.table == table]) for table in _scored_tables(main)],
+        verdicts=[verdict([one for one in results if one.table == table]) for table in scored],
         tables=main,
         validation=validation,
         too_few=too_few(stages["score"]),
@@ -92,10 +93,6 @@ def _main_split(results: Sequence[Result]) -> str:
 
 def _tables(results: Sequence[Result], split: str) -> list[scores.Scores]:
     return [scores.scores_of(table) for table in tables([one for one in results if one.split == split])]
-
-
-def _scored_tables(shown: Sequence[scores.Scores]) -> list[TableKey]:
-    return [table.systems[0].first.table for table in shown if table.systems]
 
 
 def _template(name: str) -> jinja2.Template:

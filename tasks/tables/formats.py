@@ -36,11 +36,9 @@ def latex(tables: Sequence[Table]) -> str:
 
 def as_text(value: Any) -> Any:
     """A cell that a spreadsheet will not run as a formula."""
-    return (
-        f"'{value}"
-        if isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
-        else value
-    )
+    if isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")):
+        return f"'{value}"
+    return value
 
 
 def as_csv(results: Sequence[Result]) -> str:

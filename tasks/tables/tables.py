@@ -112,9 +112,8 @@ def _table(results: list[Result], metrics: Sequence[str]) -> Table:
     if not any(result.differences for result in results):
         compared = []
     header = [("Model", "Sampler", "Captions", "Settings")[place] for place in labels]
-    header += [metric_named(metric).title for metric in shown] + [
-        f"Δ {metric_named(metric).title}" for metric in compared
-    ]
+    header += [metric_named(metric).title for metric in shown]
+    header += [f"Δ {metric_named(metric).title}" for metric in compared]
     rows = []
     for key, seeds in pooled.items():
         row = [key[place] for place in labels]
