@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from vqg_models.generators.vlm.recipes import Drawing
 from vqg_models.generators.vlm.sampling import Drawn, Growth, Sample, draw
-from vqg_models.generators.vlm.starter import starter_folder
+from vqg_models.generators.vlm.settings import Drawing
 from vqg_models.questioner import Questioner
 from vqg_models.streams import chunks
+from vqg_models.untrained import untrained_folder
 from vqg_models.vision.folders import pictures_in
 
 PROMPT = "Ask a natural question."
@@ -41,7 +41,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("-n", type=int, default=1)
     arguments, random = parser.parse_args(), np.random.default_rng(0)
-    questioner: Any = Questioner(starter_folder())
+    questioner: Any = Questioner(untrained_folder("starter"))
     language, encoder = questioner.model.proposer.language, questioner.encoders["embeddings"]
     drawings = [replace(DRAWING, samples=1, top_k=1)]
     if arguments.n > 1:

@@ -16,7 +16,7 @@ from vqg_models.generators.vlm.tuning import MAX_GRADIENT_NORM, Lesson, Tuner
 from vqg_models.questioner import Questioner
 from vqg_models.untrained import untrained_folder
 from vqg_models.vision.encoder import Encoder
-from vqg_models.vision.pretrained import SMOLVLM, WEIGHTS, model_file
+from vqg_models.vision.pretrained import CONFIG, SMOLVLM, TOKENIZER, WEIGHTS, model_file
 
 ROUNDS = 3
 ASKED_A_ROUND, PLAIN_A_ROUND = 8, 2
@@ -36,7 +36,7 @@ class _Embedded:
 
 
 def measure(corpus: Path, device: torch.device) -> list[Measurement]:
-    plain = Plain(model_file(SMOLVLM, WEIGHTS).parent, device)
+    plain = Plain(model_file(SMOLVLM, CONFIG), model_file(SMOLVLM, WEIGHTS), model_file(SMOLVLM, TOKENIZER), device)
     questioner = Questioner(untrained_folder("starter"), device=device.type)
     paths = [corpus / "coco" / line for line in (corpus / "coco/full_size.txt").read_text().split()]
     return [_asking(plain, questioner, paths), _training(plain, questioner.encoders["embeddings"], corpus, device)]

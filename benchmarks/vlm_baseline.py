@@ -10,7 +10,7 @@ from PIL import Image
 from tokenizers import Tokenizer
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from transformers import Idefics3ForConditionalGeneration
+from transformers import GenerationConfig, Idefics3Config, Idefics3ForConditionalGeneration
 
 PROMPT = (
     f"<|im_start|>User:<fake_token_around_image><global-img>{'<image>' * 64}<fake_token_around_image>"
@@ -20,10 +20,12 @@ PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "
 
 
 class Plain:
-    def __init__(self, folder: Path, device: torch.device) -> None:
-        self.model = Idefics3ForConditionalGeneration.from_pretrained(folder, dtype=torch.float32).to(device)
-        self.model.requires_grad_(False)
-        self.tokenizer, self.device = Tokenizer.from_file(str(folder / "tokenizer.json")), device
+    def __init__(self, config: Path, weights: Path, tokenizer: Path, device: torch.device) -> None:
+        """The cache may hold each file in another revision's folder."""
+        given = {"config": Idefics3Config.from_json_file(config), "generation_config": GenerationConfig(use_cache=True)}
+        self.model = Idefics3ForConditionalGeneration.from_pretrained(weights.parent, **given, dtype=torch.float32)
+        self.model.to(device).requires_grad_(False)
+        self.tokenizer, self.device = Tokenizer.from_file(str(tokenizer)), device
 
     def _tokens(self, text: str) -> Tensor:
         return torch.tensor(self.tokenizer.encode(text, add_special_tokens=False).ids, device=self.device)

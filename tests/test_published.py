@@ -120,9 +120,9 @@ def test_a_damaged_array_is_worked_out_again(tmp_path):
 
 
 USE_THE_CACHE = """
-from vqg_models.generators.vlm.starter import starter_folder
 from vqg_models.runtime import shared_cache
-assert list(starter_folder().iterdir())
+from vqg_models.untrained import untrained_folder
+assert list(untrained_folder("starter").iterdir())
 (shared_cache("graphs") / "new").touch()
 print(*sorted(path.name for path in shared_cache("graphs").iterdir()))
 """
