@@ -180,6 +180,14 @@ def test_srgb_and_unusable_profiles_change_no_pixel(profile, mode):
     assert gap(content, Image.open(io.BytesIO(content))) == 0
 
 
+@pytest.mark.parametrize(
+    ("mode", "space"), [("L", b"RGB "), ("CMYK", b"RGB "), ("RGB", b"GRAY"), ("RGB", b"CMYK"), ("RGB", b"Lab ")]
+)
+def test_a_profile_for_other_channels_changes_no_pixel(mode, space):
+    content = saved(PICTURE.convert(mode), "JPEG", icc_profile=SWAPPED[:16] + space + SWAPPED[20:])
+    assert gap(content, Image.open(io.BytesIO(content))) == 0
+
+
 @pytest.mark.parametrize("white", [255, 1023, 4095])
 def test_fewer_bits_in_a_sixteen_bit_file_are_scaled_to_their_range(white):
     grey = PICTURE.convert("L")

@@ -79,6 +79,16 @@ def test_a_sample_that_only_just_meets_the_limits_is_not_trusted():
     assert (marginal.is_enough(allowance=1), marginal.is_enough()) == (True, False)
 
 
+def test_a_download_that_fails_without_a_message_is_named_by_its_kind(monkeypatch):
+    def silent(*_, **__):
+        raise TimeoutError
+
+    monkeypatch.setattr(backbones, "hf_hub_download", silent)
+    monkeypatch.setattr(backbones, "in_cache", lambda *_: None)
+    with pytest.raises(VqgError, match=r"Cannot get the weights of vgg19.*TimeoutError"):
+        backbones.describe("vgg19", "fc7")
+
+
 def test_weights_that_cannot_be_had_are_an_error(monkeypatch, tmp_path):
     def offline(*_, **__):
         raise OSError("no route")

@@ -30,16 +30,6 @@ class Backbone(nn.Module):
         self.register_buffer("std", 255 * torch.tensor(std))
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        vector, grid = self._vector_and_last_map(pixels)
-        shrink = math.ceil(int(grid.shape[-1]) / MAX_GRID_SIDE)
-        if shrink > 1:
-            grid = nn.functional.avg_pool2d(grid, shrink, ceil_mode=True)
-        return vector, grid.flatten(2).transpose(1, 2)
-
-    def vector(self, pixels: Tensor) -> Tensor:
-        return self._vector_and_last_map(pixels)[0]
-
-    def _vector_and_last_map(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         last = self.net.forward_features(((pixels.to(self.mean.dtype) - self.mean) / self.std).permute(0, 3, 1, 2))
         if self.layer == "fc6":
             vector = self.net.pre_logits.fc1(last).relu().flatten(1)
@@ -48,13 +38,20 @@ class Backbone(nn.Module):
         grid = self._channels_first(last)
         if self.layer == "pooled+mean":
             vector = torch.cat([vector, grid.mean((2, 3))], 1)
-        return vector, grid
+        shrink = math.ceil(int(grid.shape[-1]) / MAX_GRID_SIDE)
+        if shrink > 1:
+            grid = nn.functional.avg_pool2d(grid, shrink, ceil_mode=True)
+        return vector, grid.flatten(2).transpose(1, 2)
 
     def _channels_first(self, last: Tensor) -> Tensor:
         if last.ndim == 4:
             return last.permute(0, 3, 1, 2) if getattr(self.net, "output_fmt", "") == "NHWC" else last
         side = math.isqrt(int(last.shape[1]))  # Class and register tokens come before the patches.
         return last[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
+
+
+def _cause(error: Exception) -> str:
+    return " ".join(str(error).split())[:200] or type(error).__name__
 
 
 def _configuration(name: str) -> timm.models.PretrainedCfg:
@@ -77,7 +74,7 @@ def published_weights(name: str) -> Path:
         try:
             return Path(hf_hub_download(repository, file, revision=REVISIONS.get(repository)))
         except Exception as error:  # The hub's client raises its transport's errors as well as its own.
-            problem = f"{repository}: {str(error).strip().splitlines()[0]}"
+            problem = f"{repository}: {_cause(error)}"
     raise VqgError(
         f"Cannot get the weights of {name} ({problem}). Check the connection to huggingface.co, "
         "give a file with features.weights=PATH, or choose another features.backbone."
@@ -114,8 +111,7 @@ def _network(name: str, size: int, weights: Path) -> nn.Module:
     try:
         return timm.create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay, **resized)
     except Exception as error:  # Each file format fails in its own way.
-        cause = " ".join(str(error).split())[:200]
-        raise VqgError(f"The weights file does not hold weights for {name}: {cause}") from error
+        raise VqgError(f"The weights file does not hold weights for {name}: {_cause(error)}") from error
 
 
 def _check_complete(name: str, size: int, weights: Path) -> None:

@@ -9,18 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from vqg_models.vision.backbones import Backbone, load_backbone
+from vqg_models.vision.backbones import load_backbone
 from vqg_models.vision.encoder import open_graph
 from vqg_models.vision.quantize import methods_for, write_int8_graph
 from vqg_models.vision.spec import EncoderSpec, Quantisation
 
 MEAN_COSINE, WORST_COSINE = 0.995, 0.98
 PICTURES = 48  # Two thirds set the scales, and the rest check them.
-
-
-def fp32_vectors(backbone: Backbone, pixels: Sequence[np.ndarray]) -> np.ndarray:
-    with torch.inference_mode():
-        return np.concatenate([backbone.vector(torch.tensor(picture[None])).numpy() for picture in pixels])
 
 
 class Fidelity(NamedTuple):
@@ -48,10 +43,11 @@ def calibrate(
     """The tuned form of an fp32 spec, and the evidence for it. An int8 graph is left in `graphs`."""
     backbone = load_backbone(spec, folder)
     check, measure = pixels[::3], [picture for place, picture in enumerate(pixels) if place % 3]
-    exact = fp32_vectors(backbone, check)
+    with torch.inference_mode():
+        exact = np.concatenate([backbone(torch.tensor(picture[None]))[0].numpy() for picture in check])
     if device.type == "cuda":
         with torch.inference_mode():
-            vectors = backbone.to(device).half().vector(torch.tensor(np.stack(check), device=device))
+            vectors, _ = backbone.to(device).half()(torch.tensor(np.stack(check), device=device))
         measured = fidelity(vectors.cpu().numpy(), exact)
         return (replace(spec, precision="fp16") if measured.is_enough() else spec), str(measured)
     trial = graphs / f".trial-{uuid.uuid4().hex}"
@@ -64,7 +60,7 @@ def calibrate(
         except OSError:
             raise
         except Exception as error:  # Some backbones use operations that ONNX lacks.
-            reason = f"it has no int8 graph ({str(error).splitlines()[0][:120]})"
+            reason = f"it has no int8 graph ({' '.join(str(error).split())[:120]})"
             continue
         measured = fidelity(np.concatenate([session.run(None, {"pixels": one[None]})[0] for one in check]), exact)
         if measured.is_enough():

@@ -12,7 +12,6 @@ SAME_AS_SRGB = 2
 NAMED_SRGB_GREYS = 24
 
 _CHANNELS = {"1": "L", "L": "L", "LA": "L", "CMYK": "CMYK"}
-_MODES = {"RGB": "RGB", "GRAY": "L", "CMYK": "CMYK"}  # Pillow's, by a profile's colour space.
 
 
 def as_srgb(image: Image.Image) -> Image.Image:
@@ -52,8 +51,6 @@ def _to_srgb(content: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
     """None where the pixels are to be left as they are."""
     try:
         profile = ImageCms.ImageCmsProfile(io.BytesIO(content))
-        if _MODES.get(profile.profile.xcolor_space.strip()) != mode:
-            return None
         transform = ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), mode, "RGB")
     except (ImageCms.PyCMSError, OSError, ValueError):
         return None

@@ -28,9 +28,9 @@ DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 class Features(NamedTuple):
-    vector: np.ndarray  # [F], float16
-    grid: np.ndarray | None  # [cells, C], float16, if it was asked for
     is_blank: bool
+    vector: np.ndarray  # [F], float16
+    grid: np.ndarray | None = None  # [cells, C], float16, if it was asked for
 
 
 def as_fp32(spec: EncoderSpec) -> EncoderSpec:
@@ -99,7 +99,7 @@ class Encoder:
         backbone.to(memory_format=torch.channels_last)
         if self.has_grid:
             return backbone
-        return lambda pixels: [backbone.vector(pixels)]
+        return lambda pixels: backbone(pixels)[:1]
 
     def encode(self, sources: Iterable[T], read: Callable[[T], Source]) -> Iterator[Features | PictureError]:
         """One result a source, in order. `read` gives a path or bytes, which are decoded while the network runs."""
@@ -109,7 +109,7 @@ class Encoder:
         for batch in chunks(self._squares(sources, read), self.batch_size):
             outputs = iter(self._in_batches([one.pixels for one in batch if isinstance(one, Square)]))
             for one in batch:
-                yield _features(one, *next(outputs)) if isinstance(one, Square) else one
+                yield Features(one.is_blank, *next(outputs)) if isinstance(one, Square) else one
 
     def _squares(self, sources: Iterable[T], read: Callable[[T], Source]) -> Iterator[Square | PictureError]:
         size, ahead = self.spec.size, self.ahead
@@ -146,11 +146,7 @@ class Encoder:
             return square
         names = ["vector", "grid"] if self.has_grid else ["vector"]
         outputs = self.session.run(names, {"pixels": square.pixels[None]})
-        return _features(square, *(output[0].astype(np.float16) for output in outputs))
-
-
-def _features(square: Square, vector: np.ndarray, grid: np.ndarray | None = None) -> Features:
-    return Features(vector, grid, square.is_blank)
+        return Features(square.is_blank, *(output[0].astype(np.float16) for output in outputs))
 
 
 def _prepared_graph(spec: EncoderSpec, folder: Path, graph: Path) -> "onnxruntime.InferenceSession":

@@ -8,7 +8,6 @@ import contextlib
 import io
 import struct
 import zlib
-from collections.abc import Iterator
 from typing import IO
 
 from PIL import Image, ImageFile
@@ -83,25 +82,19 @@ def _bare_jpeg(file: IO[bytes]) -> Image.Image:
 def _bare_png(file: IO[bytes]) -> Image.Image:
     bare, found = io.BytesIO(), {}
     bare.write(file.read(len(_PNG)))
-    for kind, chunk in _chunks(file):
+    while head := file.read(8):  # A chunk's length and kind.
+        kind, data, checksum = head[4:], file.read(int.from_bytes(head[:4])), file.read(4)
         if kind in _PIXEL_CHUNKS:
-            bare.write(chunk)
-        elif kind == b"eXIf":
-            found["exif"] = chunk[8:-4]
-        elif kind == b"iCCP":
-            packed = chunk[8:-4].partition(b"\0")[2][1:]  # After its name and its method.
+            bare.write(head + data + checksum)
+        if kind == b"IEND":
+            break
+        if kind == b"eXIf":
+            found["exif"] = data
+        if kind == b"iCCP":
+            packed = data.partition(b"\0")[2][1:]  # After its name and its method.
             with contextlib.suppress(zlib.error):
                 found["icc_profile"] = zlib.decompressobj().decompress(packed, MAX_PROFILE_BYTES)
     bare.seek(0)
     image = PngImageFile(bare)
     image.info.update(found.items())
     return image
-
-
-def _chunks(file: IO[bytes]) -> Iterator[tuple[bytes, bytes]]:
-    """Each chunk's kind, and the whole chunk: length, kind, data and checksum."""
-    while head := file.read(8):
-        length = int.from_bytes(head[:4])
-        yield head[4:], head + file.read(length + 4)
-        if head[4:] == b"IEND":
-            return
