@@ -1,6 +1,7 @@
 """One run over several values of a setting. The values share every step that they have in common."""
 
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,7 @@ from vqg.tasks.score.step import Scoring
 from vqg.tasks.step import Step
 from vqg_models.errors import VqgError
 
+MOST_VARIANTS = 200
 _OUTER_COMMA = re.compile(r",(?![^\[]*\])")
 
 
@@ -32,6 +34,8 @@ def load_sweep(source: str, overrides: Sequence[str], data: Data, sweeps: Sequen
         if key == "data.path" and data:
             raise VqgError("Give --data or --sweep data.path=A,B, not both.")
         axes[key] = [f"{key}={value}" for value in dict.fromkeys(values)]
+    if math.prod(map(len, axes.values())) > MOST_VARIANTS:
+        raise VqgError(f"--sweep asks for more than {MOST_VARIANTS} combinations. Give fewer values.")
     variants = {" ".join(chosen): [*overrides, *chosen] for chosen in product(*axes.values())}
     return dict(zip(variants, load_configs(source, list(variants.values()), data), strict=True))
 

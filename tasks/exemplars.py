@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from vqg.storage.facts import Facts
+from vqg.storage.parquet import read_rows, write_rows
 from vqg.storage.workspace import Workspace
 from vqg.tasks.features.step import Features
 from vqg.tasks.features.stored import FILE, by_encoder, located
@@ -34,7 +35,6 @@ class Exemplars(Step):
         import torch
 
         from vqg.storage.feature_files import FeatureFile
-        from vqg.storage.parquet import read_rows, write_rows
         from vqg_models.generators.recurrent.training.exemplars import find_exemplars
         from vqg_models.vision.perceptual import near_batches
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from vqg.storage.digests import digest_value
+from vqg.storage.parquet import RowWriter
 from vqg.storage.store import Artifact
 from vqg.tasks.generate.scope import Scope
 from vqg.tasks.generate.written import QUESTION, question_rows, read_written
@@ -74,7 +75,6 @@ def _finished(out: OutFile, draft: Path, columns: Mapping[str, Any]) -> Path:
     """The draft in the format that was asked for."""
     if draft.suffix == ".csv":
         return draft
-    from vqg.storage.parquet import RowWriter
 
     parquet = out.draft(".parquet")
     try:

@@ -5,6 +5,7 @@ from collections import Counter
 from pydantic import Field
 
 from vqg.storage.facts import Facts
+from vqg.storage.parquet import read_rows, write_rows
 from vqg.storage.store import Artifact
 from vqg.tasks.step import Job, Settings, Step
 
@@ -24,8 +25,6 @@ class Vocab(Step):
         super().__init__("vocab", {}, merge=merge)
 
     def build(self, job: Job) -> Facts:
-        from vqg.storage.parquet import read_rows, write_rows
-
         rows = []
         for source in SOURCES:
             texts = read_rows(job.found["merge"] / f"{source}.parquet", ["tokens"], split="train")
@@ -36,8 +35,6 @@ class Vocab(Step):
 
 
 def word_counts(vocab: Artifact, *sources: str) -> Counter[str]:
-    from vqg.storage.parquet import read_rows
-
     counts = Counter[str]()
     for row in read_rows(vocab / "words.parquet"):
         if row["source"] in sources:

@@ -62,7 +62,7 @@ def test_status_says_why_a_step_of_the_first_release_is_stale(stored):
     found = {"merge": merged, "features": stored.store.all("features")[0], "vocab": stored.store.all("vocab")[0]}
     verdict = step.check(stored, found)
     assert verdict.state == "stale"
-    assert "it now depends on train.version; it no longer depends on cues, train.borrows" in verdict.reason
+    assert "it now depends on judge, kind, train.version; it no longer depends on cues" in verdict.reason
 
 
 def test_every_release_keeps_its_champions_and_scores(stored, tmp_path):

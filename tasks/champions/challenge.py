@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from vqg.storage.parquet import read_rows
 from vqg.storage.store import Artifact
 from vqg.tasks.champions.contestant import Contestant, Row, Validation
 from vqg.tasks.champions.corrections import training_rows
@@ -22,8 +23,6 @@ WORSE_LOSS = 1.05
 
 def challenge(challenger: Artifact, incumbent: Artifact, validation: Validation) -> tuple[bool, str]:
     """Whether the challenger wins, and why. It was trained on the run's data."""
-    from vqg.storage.parquet import read_rows
-
     store = validation.library.workspace.store
     if store.damage(incumbent) or not can_load(incumbent / MODEL):
         return True, f"{label(incumbent)} can no longer be loaded"

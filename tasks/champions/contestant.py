@@ -8,6 +8,7 @@ from typing import Any
 
 from vqg.storage.digests import digest_value
 from vqg.storage.memo import Memo
+from vqg.storage.parquet import read_rows
 from vqg.storage.store import Artifact
 from vqg.tasks.champions.data import version_of
 from vqg.tasks.features.stored import FILE, StoredPhotographs
@@ -23,6 +24,7 @@ from vqg_models.question import texts_of
 from vqg_models.recipe import stored_recipe
 from vqg_models.request import Request
 from vqg_models.streams import chunks
+from vqg_models.vision.reading import READING_VERSION
 from vqg_models.vision.spec import EncoderSpec
 
 Row = dict[str, Any]  # Of images.parquet.
@@ -48,7 +50,7 @@ class Contestant:
         self.generator, self.sampler = recipe.generator, recipe.generator.sampler_for(1)
         self.settings = json.loads(json.dumps(writing_settings(recipe, self.sampler, judged=True)))
         self.memo = Memo(self.workspace.cache / "challenges.sqlite")
-        self.prefix = digest_value([trained.digest, self.sampler.name, self.settings])[:20]
+        self.prefix = digest_value([trained.digest, self.sampler.name, self.settings, READING_VERSION])[:20]
 
     @property
     def is_slow(self) -> bool:
@@ -71,8 +73,6 @@ class Contestant:
 
     @cached_property
     def _generated(self) -> dict[str, list[str]]:
-        from vqg.storage.parquet import read_rows
-
         store = self.workspace.store
         merged = store.with_digest("merge", version_of(self.trained))
         if merged is None:

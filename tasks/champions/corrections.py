@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from vqg.storage.parquet import read_rows
 from vqg.storage.store import Artifact
 from vqg.tasks.champions.data import pictures_in
 from vqg.tasks.merge.library import Library
@@ -13,8 +14,6 @@ Rows = set[tuple[str, str]]  # A photograph's SHA-256, or its id if it has no pi
 
 
 def training_rows(merged: Artifact) -> Rows:
-    from vqg.storage.parquet import read_rows
-
     pictures = pictures_in(merged)
     return {
         (pictures.get(row["image_id"]) or row["image_id"], row[text])

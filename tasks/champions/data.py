@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from vqg.storage.parquet import read_rows
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg.tasks.merge.records import is_own
@@ -82,8 +83,6 @@ def add_data(known: list[Data], kind: str, source: str | None) -> Data:
 
 def pictures_in(merged: Artifact) -> dict[str, str]:
     """Each photograph's SHA-256, by its id."""
-    from vqg.storage.parquet import read_rows
-
     return {row["image_id"]: row["sha256"] for row in read_rows(merged / "images.parquet", ["image_id", "sha256"])}
 
 

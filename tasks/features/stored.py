@@ -6,6 +6,7 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from vqg.storage.parquet import read_rows
 from vqg.storage.store import Artifact
 from vqg.tasks.merge.library import Library
 from vqg.tasks.step import Found
@@ -22,8 +23,6 @@ Located = tuple[str, str]  # A photograph's SHA-256 and location.
 
 
 def located(merged: Artifact, **equal: str) -> list[Located]:
-    from vqg.storage.parquet import read_rows
-
     rows = read_rows(merged / "images.parquet", ["sha256", "location"], **equal)
     return sorted({row["sha256"]: row["location"] for row in rows}.items())
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from vqg.storage.digests import digest_value
 from vqg.storage.facts import Facts
+from vqg.storage.parquet import read_rows
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg.tasks.fetch.settings import FetchSettings
@@ -61,8 +62,6 @@ class Fetch(Step):
         self.retries = True  # Off in a run that may not fetch, which then takes the photographs that there are.
 
     def expired(self, workspace: Workspace, artifact: Artifact) -> str | None:
-        from vqg.storage.parquet import read_rows
-
         is_due = time.time() - artifact.created >= 3600 * self.fetch.retry_hours
         if artifact.facts["to_retry"] and self.retries and is_due:
             return f"{artifact.facts['to_retry']} downloads failed in a way that may pass, and are due another try"

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from vqg.storage.facts import Facts
+from vqg.storage.parquet import read_rows
 from vqg.storage.workspace import Workspace
 from vqg.tasks.generate.scope import Scope
 from vqg.tasks.generate.system import Description, System
@@ -34,8 +35,6 @@ class Outside(System):
         return {f"systems.{self.model}": digest, "merge": found["merge"].digest}
 
     def build(self, job: Job) -> Facts:
-        from vqg.storage.parquet import read_rows
-
         merged, written = job.found["merge"], read_questions(self.file, self.encoding)
         known = {row["image_id"] for row in read_rows(merged / "images.parquet", ["image_id"])}
         questions: dict[str, list[Question]] = {}

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from vqg.storage.facts import SplitSize
+from vqg.storage.parquet import read_rows
 from vqg.storage.store import Artifact
 from vqg.tasks.merge.records import first_by_hash
 from vqg.tasks.train.learned import Learned
@@ -43,8 +44,6 @@ class Scope:
 
     def rows(self, merged: Artifact, dataset: str, split: str) -> list[dict[str, Any]]:
         """The rows of images.parquet."""
-        from vqg.storage.parquet import read_rows
-
         rows = read_rows(merged / "images.parquet", dataset=dataset, split=split)
         kept = first_by_hash({row["sha256"] for row in rows}, self.max_photographs)
         if self.inherited:
@@ -57,8 +56,6 @@ class Scope:
 
     def references(self, merged: Artifact, dataset: str, split: str) -> dict[str, list[str]]:
         """The human questions, by image id."""
-        from vqg.storage.parquet import read_rows
-
         references: dict[str, list[str]] = {row["image_id"]: [] for row in self.rows(merged, dataset, split)}
         for row in read_rows(merged / "questions.parquet", ["image_id", "question"], dataset=dataset, split=split):
             if row["image_id"] in references:

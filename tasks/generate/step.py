@@ -11,6 +11,7 @@ from pydantic import Field
 
 from vqg.storage.facts import Facts
 from vqg.storage.files import read_json, write_json
+from vqg.storage.parquet import read_rows
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg.tasks.features.stored import StoredPhotographs, by_encoder
@@ -144,8 +145,6 @@ class Generate(System):
 
     def _groups(self, merged: Artifact) -> list[list[dict[str, Any]]]:
         """The photographs to write for, in shards of one dataset each."""
-        from vqg.storage.parquet import read_rows
-
         first_captions: dict[str, str] = {}
         if self.scope.captions:
             for row in read_rows(merged / "captions.parquet", ["image_id", "caption"]):

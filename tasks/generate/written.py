@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from vqg.storage.parquet import RowWriter, read_table
 from vqg.storage.store import Artifact
 from vqg_models.question import Question
 from vqg_models.streams import chunks
@@ -35,8 +36,6 @@ def question_rows(questions: Iterable[Question]) -> list[dict[str, Any]]:
 
 
 def write_written(path: Path, photographs: Iterable[Written]) -> None:
-    from vqg.storage.parquet import RowWriter
-
     with RowWriter(path, PHOTOGRAPH | QUESTION) as writer:
         for chunk in chunks(_rows(photographs), ROWS_AT_ONCE):
             writer.write(chunk)
@@ -51,7 +50,6 @@ def _rows(photographs: Iterable[Written]) -> Iterator[dict[str, Any]]:
 
 def read_written(generated: Artifact, **equal: str) -> list[Written]:
     """The photographs whose dataset, split or image_id is as given."""
-    from vqg.storage.parquet import read_table
     from vqg.tasks.older_formats.questions import a_question_a_row
 
     table = a_question_a_row(read_table(generated / QUESTIONS, None, **equal))

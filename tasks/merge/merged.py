@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from vqg.storage.facts import SplitSize
+from vqg.storage.parquet import RowWriter, write_rows
 from vqg.tasks.merge.records import Record, Removal
 from vqg_models.question import texts_of
 from vqg_models.streams import chunks
@@ -62,8 +63,6 @@ class Merged:
             record.captions = list(filter(_is_usable, record.captions))
 
     def write(self, folder: Path) -> list[SplitSize]:
-        from vqg.storage.parquet import RowWriter, write_rows
-
         records = sorted(self.records, key=lambda record: (record.split, record.dataset, record.image_id))
         images = (
             _key(one)

@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
+from vqg.storage.parquet import read_rows
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace, remote_scheme
 from vqg.tasks.merge.library import Library
@@ -121,8 +122,6 @@ def open_source(settings: DataSettings, workspace: Workspace, fetched: Artifact 
         root = fetched / "release"
         source = _release(settings, root, f"workspace:{root.relative_to(workspace.root).as_posix()}/")
     if fetched and "ledger.parquet" in fetched.files:
-        from vqg.storage.parquet import read_rows
-
         source.has_ledger = True
         for row in read_rows(fetched / "ledger.parquet"):
             if row["outcome"] == "ok":

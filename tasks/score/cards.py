@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from vqg.storage.parquet import RowWriter, read_table, write_rows
 from vqg.storage.store import Artifact
 from vqg_models.metrics.named import all_metrics
 from vqg_models.metrics.scorecard import Scorecard, has_value
@@ -16,8 +17,6 @@ _LABELS = {"model": str, "sampler": str, "seed": int, "captions": str, "n_images
 
 def write_scores(folder: Path, scored: Sequence[tuple[dict[str, Any], Iterable[str], Scorecard]]) -> None:
     """From each result, with its photographs' ids and its card."""
-    from vqg.storage.parquet import RowWriter, write_rows
-
     results = [result for result, _, _ in scored]
     metrics = [name for name in all_metrics() if any(name in result for result in results)]
     ends = {f"{name}{end}": float for name in metrics for end in ("", "_low", "_high")}
@@ -51,8 +50,6 @@ def flattened(result: dict[str, Any]) -> dict[str, Any]:
 
 def read_scorecard(scored: Artifact, dataset: str, split: str, control: str | None) -> Scorecard:
     """Of the metrics that are known here, since a plug-in may have been removed."""
-    from vqg.storage.parquet import read_table
-
     table, blocks = read_table(scored / "images.parquet", None, **_key(dataset, split, control)), {}
     for name in (name for name in all_metrics() if name in table.column_names):
         column = table[f"{name}_statistics"].combine_chunks()

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from vqg.storage.parquet import read_rows
 from vqg.tasks.merge.records import style_of
 from vqg.tasks.score.step import Entry, Scoring
 from vqg.tasks.step import Job
@@ -18,8 +19,6 @@ class Controls(Scoring):
         return {"model": entry.control, "sampler": None, "seed": None}
 
     def entries(self, job: Job, dataset: str, split: str, references: dict[str, list[str]]) -> Iterator[Entry]:
-        from vqg.storage.parquet import read_rows
-
         training = read_rows(job.found["merge"] / "questions.parquet", ["dataset", "tokens"], split="train")
         style = style_of(dataset)
         in_style = [row for row in training if style_of(row["dataset"]) == style]

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from vqg.storage.digests import digest_value
 from vqg.storage.facts import Facts
+from vqg.storage.parquet import read_rows
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
 from vqg.tasks.features.stored import StoredPhotographs
@@ -116,8 +117,6 @@ class Scoring(Step):
 
 
 def training_questions(merged: Artifact, tables: Sequence[str]) -> set[str]:
-    from vqg.storage.parquet import read_rows
-
     return {row["tokens"] for one in tables for row in read_rows(merged / f"{one}.parquet", ["tokens"], split="train")}
 
 

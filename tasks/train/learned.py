@@ -9,6 +9,7 @@ from typing import Any
 
 from vqg.storage.digests import digest_value
 from vqg.storage.files import read_json, write_json
+from vqg.storage.parquet import read_rows
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace, workspace_of
 from vqg_models.errors import VqgError
@@ -30,8 +31,6 @@ class Learned:
 
     @staticmethod
     def from_merge(merged: Artifact, *, unpictured: bool = False) -> "Learned":
-        from vqg.storage.parquet import read_rows
-
         rows = read_rows(merged / "images.parquet", ["sha256", "phash"], split="train")
         questions = read_rows(merged / "questions.parquet", ["tokens"], split="train")
         if unpictured:
@@ -68,8 +67,6 @@ class Learned:
 
     def among(self, merged: Artifact) -> set[str]:
         """The SHA-256 of those it trained on. A file that is gone is looked for by its look, as if saved again."""
-        from vqg.storage.parquet import read_rows
-
         rows = read_rows(merged / "images.parquet", ["sha256", "phash"])
         present = {row["sha256"][:SHORT] for row in rows}
         looks = {phash for digest, phash in self.photographs.items() if digest not in present}

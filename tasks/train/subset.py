@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from vqg.storage.parquet import read_rows
 from vqg.storage.store import Artifact
 from vqg.tasks.merge.records import style_of
 
@@ -12,8 +13,6 @@ LEAST_VALIDATION = 32  # Photographs. Otherwise a tenth of the bound.
 
 def learning_rows(merged: Artifact, split: str, bound: int | None) -> list[Row]:
     """The rows of images.parquet for `train` or `val`."""
-    from vqg.storage.parquet import read_rows
-
     rows = read_rows(merged / "images.parquet", split=split)
     if bound is None:
         return rows

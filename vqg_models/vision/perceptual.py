@@ -15,15 +15,10 @@ def phash(image: Image.Image) -> int:
     return int.from_bytes(np.packbits(imagehash.phash(image).hash).tobytes())
 
 
-def near_pairs(hashes: np.ndarray, distance: int) -> Iterator[tuple[int, int, int]]:
-    """Each (i, j, bits apart) with i < j among uint64 `hashes` that lie within `distance`, in order."""
-    batches = near_batches(hashes, distance)
-    return iter(sorted((i, j, apart) for batch in batches for i, j, apart in batch.T.tolist()))
-
-
 def near_batches(hashes: np.ndarray, distance: int) -> Iterator[np.ndarray]:
-    """The same pairs as arrays [3, pairs], none longer than `hashes`, since all may be near each other.
+    """Each (i, j, bits apart) with i < j among uint64 `hashes` that lie within `distance`, as arrays [3, pairs].
 
+    None is longer than `hashes`, since all may be near each other.
     Two such hashes are within distance // 3 in one of their three parts, so only those buckets are compared.
     """
     reach = distance // 3
