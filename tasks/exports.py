@@ -88,7 +88,7 @@ def _finished(out: OutFile, draft: Path, columns: Mapping[str, Any]) -> Path:
     return parquet
 
 
-def generated_rows(generated: Artifact, dataset: str, split: str, origin: Mapping[str, str]) -> Iterator[Rows]:
+def generated_rows(generated: Artifact, dataset: str, split: str, origin: Mapping[str, Any]) -> Iterator[Rows]:
     for written in read_written(generated, dataset=dataset, split=split):
         photograph = {"image_id": written.image_id, "dataset": dataset, "split": split, **origin}
         yield [photograph | row for row in question_rows(written.questions)]
