@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from vqg.storage.digests import digest_value
+from vqg.storage.parquet import RowWriter
 from vqg.storage.store import Artifact
 from vqg.tasks.generate.scope import Scope
 from vqg.tasks.generate.written import QUESTION, question_rows, read_written
@@ -74,7 +75,6 @@ def _finished(out: OutFile, draft: Path, columns: Mapping[str, Any]) -> Path:
     """The draft in the format that was asked for."""
     if draft.suffix == ".csv":
         return draft
-    from vqg.storage.parquet import RowWriter
 
     parquet = out.draft(".parquet")
     try:
@@ -88,7 +88,7 @@ def _finished(out: OutFile, draft: Path, columns: Mapping[str, Any]) -> Path:
     return parquet
 
 
-def generated_rows(generated: Artifact, dataset: str, split: str, origin: Mapping[str, str]) -> Iterator[Rows]:
+def generated_rows(generated: Artifact, dataset: str, split: str, origin: Mapping[str, Any]) -> Iterator[Rows]:
     for written in read_written(generated, dataset=dataset, split=split):
         photograph = {"image_id": written.image_id, "dataset": dataset, "split": split, **origin}
         yield [photograph | row for row in question_rows(written.questions)]
