@@ -169,7 +169,7 @@ class _TableReader:
             raise CellError("the image is empty")
         if re.match(r"\w+://", name):
             raise CellError(f"{brief(name)}: only http and https addresses are fetched. Copy it to this machine")
-        written = _existing(self.start, name)
+        written = existing_file(self.start, name)
         file = self.start / written
         if ".." in file.parts:  # Two tables may reach one file in two ways.
             file = file.parent.resolve() / file.name
@@ -190,7 +190,7 @@ def _is_file(path: Path) -> bool:
     return os.path.isfile(path)  # noqa: PTH113  Path's own raises for a name that is too long.
 
 
-def _existing(folder: Path, name: str) -> Path:
+def existing_file(folder: Path, name: str) -> Path:
     """The name as this system spells it. Windows writes backslashes, macOS decomposes accents, and ids lack .jpg."""
     forward = name.replace("\\", "/")
     for spelling in (name, forward, unicodedata.normalize("NFC", forward), unicodedata.normalize("NFD", forward)):

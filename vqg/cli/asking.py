@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def ask(
-    photographs: Annotated[list[Path], typer.Argument(metavar="PHOTO|FOLDER ...", readable=False)],
+    photographs: Annotated[list[Path], typer.Argument(metavar="PHOTO|FOLDER|TABLE ...", readable=False)],
     n: Annotated[int, typer.Option("-n", help="Questions for each photograph.")] = 5,
     model: ModelName = None,
     seed: Annotated[
@@ -30,7 +30,7 @@ def ask(
     style: Annotated[str | None, typer.Option(metavar="natural|literal", help="VQG's manner, or VQA's.")] = None,
     starts_with: Annotated[str | None, typer.Option(help='The first words of each question, such as "why".')] = None,
     about: Annotated[str | None, typer.Option(help='One thing or topic to ask about, such as "the hat".')] = None,
-    premise_check: Annotated[bool, typer.Option(help="Check that the things named are in the picture.")] = True,
+    premise_check: Annotated[bool, typer.Option(help="Have the model's judge check each question.")] = True,
     sampler: Annotated[str | None, typer.Option(help="A sampler by name, in place of -n.")] = None,
     json: Json = False,
     out: Annotated[
@@ -40,20 +40,22 @@ def ask(
     workspace: WorkspacePath = None,
     verbose: Verbose = False,
 ) -> None:
-    """Ask questions about photographs. The exit status is 1 if any got none."""
+    """Ask questions about photographs. A table can give each its own caption. The exit status is 1 if any got none."""
     from vqg.tasks.exports import out_table, write_table
     from vqg.tasks.generate.written import QUESTION
+    from vqg.tasks.readers.captioned import with_captions
 
     table = out_table(out, "ask", overwrite=overwrite) if out else None
     if table and table.earlier and (missing := [path for path in photographs if not os.path.exists(path)]):  # noqa: PTH110
         raise VqgError(f"There is no {missing[0]}, so {out} is left as it was. Check the name.")
+    pictures, captions = with_captions(photographs, caption)
     questioner = api.load(workspace, model)
     request = questioner.request(n, seed, style, starts_with, sampler, about, premise_check=premise_check)
     print(f"Model: {questioner.model.name} ({questioner.folder})", file=sys.stderr)
     counts = {"answered": 0, "failed": 0}
 
     def shown() -> Iterator["Reply"]:
-        for reply in questioner.stream(photographs, request, caption):
+        for reply in questioner.stream(pictures, request, captions):
             counts["failed" if reply.error else "answered"] += 1
             if json:
                 print(jsonlib.dumps(reply.plain()), flush=True)
@@ -61,6 +63,8 @@ def ask(
                 print(f"{reply.image}: {reply.error}", file=sys.stderr)
             elif not out:
                 print("\n  ".join([str(reply.image), *(question.text for question in reply.questions)]), flush=True)
+            if reply.note and not json:
+                print(f"{reply.image}: {reply.note}", file=sys.stderr)
             yield reply
         if not any(counts.values()):
             raise VqgError(f"There are no pictures in {', '.join(map(str, photographs))}.")

@@ -80,17 +80,15 @@ class Growth:
         return self.drawing.later_temperature if is_later else self.drawing.temperature
 
     def _extend(self, sample: Sample, token: int, copies: int, log_probability: float) -> None:
-        has_ended = token in self.language.end
-        said = self.tree.said(sample.node) + ([] if has_ended else [token])
-        text = self.language.tokenizer.decode(said, skip_special_tokens=False)
+        said = self.tree.said(sample.node) + ([] if token in self.language.end else [token])
+        text, new_line, _ = self.language.tokenizer.decode(said, skip_special_tokens=False).partition("\n")
         if self.drawing.ends_at_mark and "?" in text:
             question = text.partition("?")[0].strip() + "?"
             self.finished.append(Drawn(question, sample.weight * copies, log_probability))
-        elif has_ended:
-            if not self.drawing.ends_at_mark and has_end_mark(text):  # Otherwise it is a stump.
-                self.finished.append(Drawn(text.strip(), sample.weight * copies, log_probability))
-        elif "\n" not in text:
+        elif not new_line and token not in self.language.end:
             self.growing.append(Sample(self.tree.grow(sample.node, token), copies, sample.weight, log_probability))
+        elif not self.drawing.ends_at_mark and has_end_mark(text):  # Anything else is a stump, or no question.
+            self.finished.append(Drawn(text.strip(), sample.weight * copies, log_probability))
 
 
 @torch.inference_mode()

@@ -45,10 +45,16 @@ def _as_question(text: str) -> str:
     return f" {text[:1].upper()}{text[1:]}{'' if has_end_mark(text) else '?'}"
 
 
-def lessons_of(data: TrainingData, split: str, language: Language) -> list[Lesson]:
+def _end_at_their_mark(data: TrainingData) -> bool:
+    """If every question ends at its first question mark, the model need not learn to end its turn."""
+    texts = (_as_question(question.text) for question in data.questions("train"))
+    return all(text.find("?") == len(text) - 1 for text in texts)
+
+
+def lessons_of(data: TrainingData, split: str, language: Language, ending: list[int]) -> list[Lesson]:
     grouped: dict[tuple[int, str], list[list[int]]] = {}
     for question in data.questions(split):
-        tokens = language.encode(_as_question(question.text)) + language.end
+        tokens = language.encode(_as_question(question.text)) + ending
         grouped.setdefault((question.photograph, question.style), []).append(tokens)
     return [Lesson(*key, some) for key in sorted(grouped) for some in chunks(grouped[key], QUESTIONS_A_TREE)]
 
@@ -109,12 +115,14 @@ class Tuner:
 def fit(recipe: Lora, training: Training) -> Fitted:
     tuner = Tuner(recipe, training.data, training.seed, torch.device(training.device))
     adapter, checkpoint = tuner.adapter, training.work / "checkpoint.safetensors"
-    train, val = (lessons_of(training.data, split, tuner.language) for split in ("train", "val"))
+    before = recipe.decoding.restored(read_card(training.parent)["drawing"]) if training.parent else recipe.decoding
+    ends_at_mark = before.ends_at_mark and _end_at_their_mark(training.data)
+    ending = [] if ends_at_mark else tuner.language.end
+    train, val = (lessons_of(training.data, split, tuner.language, ending) for split in ("train", "val"))
     longest = max(len(tokens) for lesson in train for tokens in lesson.questions)
+    taught = {"max_tokens": max(longest, before.max_tokens), "ends_at_mark": ends_at_mark}
     if training.parent:
         adapter.load(training.parent)
-        longest = max(longest, read_card(training.parent)["drawing"]["max_tokens"])
-    taught = {"max_tokens": max(longest, recipe.decoding.max_tokens), "ends_at_mark": False}
     groups, history = resume_checkpoint(checkpoint, tuner.optimizer)
     best: Tensors = groups.get("best", {})
     if groups:
