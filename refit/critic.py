@@ -1,0 +1,1 @@
+"""Fits the critic from labels.jsonl."""
