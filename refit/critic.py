@@ -1,1 +1,0 @@
-"""Fits the critic from labels.jsonl."""
