@@ -88,7 +88,8 @@ def all_ended(processes):
 
 def tiny(*overrides, preset="demo"):
     """Those of TINY's settings that the run's models read, and then the overrides."""
-    unread = load_config(preset, [one for one in overrides if one.startswith(("models=", "define."))]).unread()
+    naming = [one for one in overrides if one.startswith(("models=", "define.", "systems."))]
+    unread = load_config(preset, naming).unread()
     return [*(one for one in TINY if one.partition("=")[0] not in unread), *overrides]
 
 

@@ -457,7 +457,7 @@ def test_rows_that_differ_only_by_their_backbones_weights_both_show(fresh, pets,
         save_file(timm.create_model("test_resnet").state_dict(), tmp_path / f"{name}.safetensors")
     backbone = ["features.backbone=test_resnet", "features.precision=fp32"]
     sweep = [f"features.weights={tmp_path}/one.safetensors,{tmp_path}/two.safetensors"]
-    teach(fresh, pets, 1, *backbone, model="retrieval", sweep=sweep)
+    run_here(fresh, pets, "models=retrieval", "generate.samplers=null", *backbone, sweep=sweep, until="score")
     text = cli_here("compare", "--split", "test", "-w", fresh.root)
     assert [text.count(f"features.weights={name}.safetensors") for name in ("one", "two")] == [2, 2]
 

@@ -85,7 +85,8 @@ def test_a_packaged_model_answers_where_vqg_is_not_installed(small, scenes, tmp_
     result = subprocess.run([sys.executable, "-S", "-P", "-c", SERVE, *arguments], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     (expected,) = model.ask(picture, 2, about=topic, premise_check=False)
-    assert json.loads(result.stdout) == [{name: expected[name] for name in ("questions", "confidence")} | {"error": ""}]
+    same = {name: expected[name] for name in ("questions", "question_ids", "confidence", "style")}
+    assert json.loads(result.stdout) == [same | {"answers": [], "error": ""}]
     lines = (tmp_path / "packaged/requirements.txt").read_text().split()
     assert all(re.fullmatch(r"[\w-]+==[\w.]+", line) for line in lines)
     assert {line.partition("==")[0] for line in lines} == set(LIBRARIES)
