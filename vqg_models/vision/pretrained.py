@@ -102,19 +102,27 @@ def model_file(name: str, file: str) -> Path:
             raise VqgError(f"The base model's folder {name} has no {file}.")
         return Path(name, file)
     path = _cached_or_downloaded(name, file)
-    if name in PUBLISHED and sha256(path) != PUBLISHED[name].digests[file]:
+    check_digest(name, file, path)
+    return path
+
+
+def _digest(name: str, file: str) -> str | None:
+    return PUBLISHED[name].digests.get(file) if name in PUBLISHED else None
+
+
+def check_digest(name: str, file: str, path: Path) -> None:
+    if (digest := _digest(name, file)) and sha256(path) != digest:
         raise VqgError(
             f"{path} is not the file that this version of vqg was made for. "
             f"Delete {path.resolve()} to download it again."
         )
-    return path
 
 
 def in_cache(name: str, file: str) -> Path | None:
     """The pinned revision's file, or else that of `main`, unless vqg knows that it should have another digest."""
     from huggingface_hub import try_to_load_from_cache
 
-    digest = PUBLISHED[name].digests.get(file) if name in PUBLISHED else None
+    digest = _digest(name, file)
     for revision in (REVISIONS.get(name), "main"):
         cached = try_to_load_from_cache(name, file, revision=revision)
         if isinstance(cached, str) and (digest is None or sha256(Path(cached)) == digest):
@@ -141,7 +149,7 @@ def _cached_or_downloaded(name: str, file: str) -> Path:
 
 
 @contextmanager
-def _no_progress_bars() -> Iterator[None]:
+def no_progress_bars() -> Iterator[None]:
     from transformers.utils import logging as bars
 
     previous = bars.set_tqdm_hook(lambda make, arguments, options: make(*arguments, **options | {"disable": True}))
@@ -162,6 +170,6 @@ def load_pretrained(architecture: Any, name: str, **text_settings: Any) -> Any:
     folder = model_file(name, WEIGHTS).parent
     # Given both, it reads nothing but the weights from their folder. The other files may be in another revision's.
     given = {"config": configuration, "generation_config": GenerationConfig()}
-    with _no_progress_bars():
+    with no_progress_bars():
         model = architecture.from_pretrained(folder, **given, dtype="auto", use_safetensors=True)
     return model.eval().requires_grad_(False)
