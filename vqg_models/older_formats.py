@@ -32,6 +32,11 @@ def present_tensor_name(name: str) -> str:
     return _TENSOR_NAMES.get(name, name)
 
 
+def present_adapter_name(name: str) -> str:
+    """An adapter's tensors were named within SmolVLM's language model, and not as peft names them in the whole."""
+    return f"base_model.model.model.text_model.{name}" if name.startswith("layers.") else name
+
+
 def present_encoder(spec: dict[str, Any]) -> dict[str, Any]:
     """Format 1 had one way to make int8, and did not name it."""
     if spec["precision"] == "int8" and not spec.get("quantisation"):

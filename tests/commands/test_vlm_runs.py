@@ -53,7 +53,8 @@ def test_one_run_trains_and_registers_all_three_and_scores_them_on_the_same_phot
     assert len({row.table for row in rows}) == 1
     assert rows[0].n_images == 6
     files = {path.name for path in find_model(ensemble, "vlm").rglob("*.*")}
-    assert files == {"adapter_model.safetensors", "model.json", "encoder.json", "provenance.json", "learned.json"}
+    records = {"model.json", "encoder.json", "provenance.json", "learned.json"}
+    assert files == {"adapter_model.safetensors", "adapter_config.json", *records}
 
 
 def test_the_bound_spares_the_rare_style_and_more_photographs_cost_only_themselves(ensemble, scenes, settings):

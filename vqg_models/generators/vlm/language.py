@@ -112,6 +112,8 @@ def _keep_states(layer: int, _: nn.Module, __: Any, given: dict[str, Any], state
 
 
 class Language(nn.Module):
+    body_name = "model.text_model"
+
     def __init__(self, base: str, device: torch.device, dtype: torch.dtype, depth: int | None = None) -> None:
         """With a `depth` it has only so many layers, and can read but not write."""
         super().__init__()
