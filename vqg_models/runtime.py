@@ -4,6 +4,7 @@ import atexit
 import os
 import shutil
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -17,11 +18,23 @@ class Runtime:
     own_graphs: Path | None = None
     # Networks that a generator has loaded and its judge may take too, by their published names.
     lent: dict[str, Any] = field(default_factory=dict, compare=False)
+    # The address of each served model, by its name. They come from the user alone, and never from a model's folder.
+    servers: Mapping[str, str] = field(default_factory=dict, hash=False, repr=False)
+    own_replies: Path | None = None
 
     @property
     def graphs(self) -> Path:
         """Where prepared backbones are kept: in the model's workspace, or else in the shared cache."""
         return self.own_graphs or shared_cache("graphs")
+
+    @property
+    def replies(self) -> Path:
+        """Where chat models' replies are kept. They describe the user's pictures, so this is never the shared cache."""
+        return self.own_replies or Path(os.environ.get("VQG_REPLY_CACHE") or _own_cache("replies")).expanduser()
+
+
+def _own_cache(name: str) -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "vqg", name).expanduser()
 
 
 @cache
@@ -33,8 +46,7 @@ def shared_cache(name: str) -> Path:
     from huggingface_hub.constants import HF_ASSETS_CACHE
 
     shared = Path(HF_ASSETS_CACHE, "vqg", name, "default").absolute()
-    own = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "vqg", name).expanduser()
-    for folder in (shared, own):
+    for folder in (shared, _own_cache(name)):
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()
