@@ -20,20 +20,15 @@ class Runtime:
     lent: dict[str, Any] = field(default_factory=dict, compare=False)
     # The address of each served model, by its name. They come from the user alone, and never from a model's folder.
     servers: Mapping[str, str] = field(default_factory=dict, hash=False, repr=False)
-    own_replies: Path | None = None
+    replies: Path | None = None  # The folder of the reply cache. By default it is the user's own.
 
     @property
     def graphs(self) -> Path:
         """Where prepared backbones are kept: in the model's workspace, or else in the shared cache."""
         return self.own_graphs or shared_cache("graphs")
 
-    @property
-    def replies(self) -> Path:
-        """Where chat models' replies are kept. They describe the user's pictures, so this is never the shared cache."""
-        return self.own_replies or Path(os.environ.get("VQG_REPLY_CACHE") or _own_cache("replies")).expanduser()
 
-
-def _own_cache(name: str) -> Path:
+def own_cache(name: str) -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "vqg", name).expanduser()
 
 
@@ -46,7 +41,7 @@ def shared_cache(name: str) -> Path:
     from huggingface_hub.constants import HF_ASSETS_CACHE
 
     shared = Path(HF_ASSETS_CACHE, "vqg", name, "default").absolute()
-    for folder in (shared, _own_cache(name)):
+    for folder in (shared, own_cache(name)):
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()

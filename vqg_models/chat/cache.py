@@ -3,20 +3,23 @@
 import hashlib
 import json
 import logging
+import os
 import uuid
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from vqg_models.chat.chat import Prompt
+from vqg_models.runtime import own_cache
 
 log = logging.getLogger(__name__)
 
 
 class ReplyCache:
-    def __init__(self, folder: Path, model: str) -> None:
-        self.folder, self.model = folder, model
-        self.has_warned = False
+    def __init__(self, folder: Path | None, model: str) -> None:
+        # Replies describe the user's pictures, so they never go into a cache that users share.
+        self.folder = Path(os.environ.get("VQG_REPLY_CACHE") or folder or own_cache("replies")).expanduser()
+        self.model, self.has_warned = model, False
 
     def path(self, prompt: Prompt[Any], picture: bytes) -> Path:
         """Named by all that the model is given, and by nothing else."""

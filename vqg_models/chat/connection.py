@@ -162,7 +162,7 @@ def _client(url: str) -> httpx.AsyncClient:
         return httpx.AsyncClient(headers=headers, limits=limits, transport=direct, timeout=timeout)
     except (ValueError, OSError, httpx.InvalidURL):
         raise VqgError(
-            f"No connection to {url} can be set up. Check it, and any HTTPS_PROXY, HTTP_PROXY, ALL_PROXY or SSL_CERT_FILE."
+            f"No connection to {url} can be set up. Check it, any proxy in the environment, and SSL_CERT_FILE."
         ) from None
 
 

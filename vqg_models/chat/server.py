@@ -117,7 +117,7 @@ class ServedChat(Chat):
         return True
 
     async def _check_sight(self, prompt: Prompt[Any], first: Completion, place: int) -> None:
-        """Some servers drop a picture in silence. If the words could account for all the tokens, the model is tested."""
+        """Some servers drop a picture in silence. If words could account for all the tokens, the model is tested."""
         if not 0 < first.prompt_tokens < len(prompt.text) / 3 + 80:
             return
         text = "What colour is this picture? Answer with one word."
@@ -138,7 +138,7 @@ def _plain_picture(colour: str) -> bytes:
 
 @cache
 def _event_loop(process: int) -> asyncio.AbstractEventLoop:
-    """On a thread of its own, so that requests go on while the caller works, even one that has a loop, as Jupyter does."""
+    """On a thread of its own: requests go on while the caller works, and the caller may have a loop, as Jupyter has."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name=f"vqg-chat-{process}", daemon=True).start()
     return loop
