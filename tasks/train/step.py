@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
 
+from vqg.storage.digests import digest_value
 from vqg.storage.facts import Facts
 from vqg.storage.files import write_json
 from vqg.storage.store import Artifact, Identity
@@ -62,6 +63,8 @@ class Train(Step):
 
     def inputs(self, workspace: Workspace, found: Found) -> dict[str, str]:
         inputs = by_encoder(found)
+        if files := self.generator.base_files():
+            inputs["train.base"] = digest_value(workspace.digests.of(files))
         if parent := self.conditions.parent:
             inputs["train.init_from"] = folder_digest(workspace, parent)
             if self.conditions.inherited:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,14 +10,15 @@ from PIL import Image
 from torch import Tensor
 from transformers import LogitsProcessorList
 
+from vqg_models.chat.attempts import ATTEMPTS, Written, again, understood
+from vqg_models.chat.cache import ReplyCache
 from vqg_models.chat.chat import BadReply, Chat, Prompt, T
-from vqg_models.chat.local_model import LocalModel, scaled
+from vqg_models.chat.local_files import all_files, digest_of
+from vqg_models.chat.local_model import LocalModel, explained, scaled
 from vqg_models.photograph import randomness
 from vqg_models.runtime import Runtime
 from vqg_models.vision.pictures import PictureError
 
-ATTEMPTS = 3
-RETRY_TEMPERATURE = 0.7  # At the least, since the likeliest reply would only come again.
 MIN_P = 0.02  # A token this much less likely than the likeliest is never drawn.
 
 
@@ -29,39 +31,41 @@ class LocalChat(Chat):
         if key not in runtime.lent:
             runtime.lent[key] = LocalModel(base, torch.device(runtime.device))
         self.model: LocalModel = runtime.lent[key]
+        self.cache = ReplyCache(runtime.replies, f"{digest_of(all_files(self.model.base))} {self.model.dtype}")
 
     def replies(self, prompts: Iterable[Prompt[T]]) -> Iterator[T | BadReply]:
-        return map(self._reply, prompts)
-
-    def _reply(self, prompt: Prompt[T]) -> T | BadReply:
-        try:
-            picture = scaled(prompt.photograph.picture())
-        except PictureError as error:
-            return BadReply(str(error))
-        (random,) = randomness(np.asarray(picture)[None], prompt.seed)
-        for attempt in range(ATTEMPTS):
-            temperature = max(prompt.temperature, RETRY_TEMPERATURE) if attempt else prompt.temperature
+        for prompt in prompts:
             try:
-                return prompt.read(self._written(picture, prompt, temperature, random))
-            except BadReply as error:
-                fault = error
-        return fault
+                yield self._reply(prompt, scaled(prompt.photograph.picture()))
+            except PictureError as error:
+                yield BadReply(str(error))
 
-    def _written(self, picture: Image.Image, prompt: Prompt[T], temperature: float, random: np.random.Generator) -> str:
-        model = self.model
-        drawing = LogitsProcessorList([partial(_with_noise, temperature, random)] if temperature else [])
-        with model.lock, torch.inference_mode():
+    def _reply(self, prompt: Prompt[T], picture: Image.Image) -> T | BadReply:
+        path = self.cache.path(prompt, repr(picture.size).encode() + picture.tobytes())
+        reply = understood(prompt, Written(self.cache.read(path)))
+        if not isinstance(reply, BadReply):
+            self.used["cached_replies"] += 1
+            return reply
+        for _ in range(ATTEMPTS):
+            written = self._written(prompt, picture)
+            reply = understood(prompt, written)
+            if not isinstance(reply, BadReply):
+                self.cache.write(path, written.text)
+                return reply
+            prompt = again(prompt, written)
+        return BadReply(f"{reply}, in the last of {ATTEMPTS} attempts")
+
+    def _written(self, prompt: Prompt[Any], picture: Image.Image) -> Written:
+        model, (random,) = self.model, randomness(np.asarray(picture)[None], prompt.seed)
+        drawing = LogitsProcessorList([partial(_with_noise, prompt.temperature, random)] if prompt.temperature else [])
+        with model.lock, torch.inference_mode(), explained(model.base):
             inputs = model.inputs(picture, prompt.text)
             (row,) = model.network.generate(**inputs, max_new_tokens=prompt.max_tokens, logits_processor=drawing)
         read = inputs["input_ids"].shape[1]
         tokens = row[1 if model.network.config.is_encoder_decoder else read :].tolist()
         self.used.update(requests=1, prompt_tokens=read, reply_tokens=len(tokens))
-        if tokens[-1] not in model.end:
-            raise BadReply(f"the model's reply was cut off after {prompt.max_tokens} tokens")
-        text = model.tokenizer.decode(tokens[:-1], skip_special_tokens=True).rpartition("</think>")[2].strip()
-        if not text:
-            raise BadReply("the model's reply was empty")
-        return str(text)
+        said = [token for token in tokens if token not in model.end]
+        return Written(model.tokenizer.decode(said, skip_special_tokens=True), is_cut_off=said == tokens)
 
 
 def _with_noise(temperature: float, random: np.random.Generator, _: Tensor, logits: Tensor) -> Tensor:

@@ -66,12 +66,16 @@ def weight_files(base: str) -> list[Path]:
     return files
 
 
-def weights_digest(base: str) -> str:
+def all_files(base: str) -> list[Path]:
+    return weight_files(base) + sorted(file for pattern in DESCRIPTIONS for file in described(base).glob(pattern))
+
+
+def digest_of(files: list[Path]) -> str:
     def digest(file: Path) -> str:
         name = file.resolve().name  # The Hugging Face cache names a large file by its SHA-256.
         return name if re.fullmatch("[0-9a-f]{64}", name) else sha256(file)
 
-    return hashlib.sha256(" ".join(map(digest, weight_files(base))).encode()).hexdigest()
+    return hashlib.sha256(" ".join(map(digest, files)).encode()).hexdigest()
 
 
 @cache

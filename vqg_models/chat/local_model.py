@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from PIL import Image
-from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig, AutoProcessor, GenerationConfig
+from transformers import CONFIG_MAPPING, MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig, AutoProcessor, GenerationConfig
 
 from vqg_models.chat.local_files import described, description, settled, weight_files
 from vqg_models.devices import has_bfloat16
@@ -32,7 +32,7 @@ class LocalModel:
         self.dtype = dtype or (torch.bfloat16 if has_bfloat16(device) else torch.float32)
         self.lock = threading.Lock()  # Qwen's models keep their latest picture's positions in themselves.
         configuration = _configuration(base)
-        with _explained(base):
+        with explained(base):
             self.processor = AutoProcessor.from_pretrained(described(base), trust_remote_code=False)
         if not hasattr(self.processor, "image_processor"):
             raise VqgError(f"{base} has no processor for pictures. Save its processor into the same folder.")
@@ -40,7 +40,7 @@ class LocalModel:
         self.processor.chat_template = self.processor.chat_template or self.tokenizer.chat_template
         if not self.processor.chat_template:
             raise VqgError(f"{base} has no chat template, so it cannot be instructed. Name its instruct version.")
-        with _explained(base):
+        with explained(base):
             self.lead, closing = self._around_a_reply()
         self.network = _network(base, configuration, device, self.dtype)
         published = self.network.generation_config.eos_token_id
@@ -67,7 +67,7 @@ class LocalModel:
         """The network's arguments for one turn about a `scaled` picture. The text is never read as control tokens."""
         content = [{"type": "image", "image": picture}, {"type": "text", "text": text}]
         whole = {name: False for name in TILING if hasattr(self.processor.image_processor, name)}
-        with _explained(self.base):
+        with explained(self.base):
             inputs = self.processor.apply_chat_template(
                 [{"role": "user", "content": content}],
                 add_generation_prompt=True,
@@ -83,12 +83,12 @@ class LocalModel:
 
 def _configuration(base: str) -> Any:
     values = description(base)
-    if "auto_map" in values and not _is_built_in(values.get("model_type")):
+    if "auto_map" in values and values.get("model_type") not in CONFIG_MAPPING:
         raise VqgError(
             f"{base} needs code of its own, which vqg never runs. Name a version that is built into transformers, "
             "whose name often ends in -hf, or put it on a server and give --server."
         )
-    with _explained(base):
+    with explained(base):
         configuration = AutoConfig.from_pretrained(described(base), trust_remote_code=False)
     if type(configuration) not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
         raise VqgError(
@@ -98,15 +98,9 @@ def _configuration(base: str) -> Any:
     return configuration
 
 
-def _is_built_in(model_type: object) -> bool:
-    from transformers import CONFIG_MAPPING
-
-    return model_type in CONFIG_MAPPING
-
-
 def _network(base: str, configuration: Any, device: torch.device, dtype: torch.dtype) -> Any:
     weight_files(base)
-    with _explained(base), no_progress_bars():
+    with explained(base), no_progress_bars():
         network, report = MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING[type(configuration)].from_pretrained(
             described(base),
             config=configuration,
@@ -123,9 +117,11 @@ def _network(base: str, configuration: Any, device: torch.device, dtype: torch.d
 
 
 @contextmanager
-def _explained(base: str) -> Iterator[None]:
+def explained(base: str) -> Iterator[None]:
     try:
         yield
+    except VqgError:
+        raise
     except torch.OutOfMemoryError:
         raise VqgError(f"{base} does not fit in the GPU's memory. Name a smaller model, or use the CPU.") from None
     except Exception as error:  # Each architecture raises its own kinds, for a damaged file or a missing library.

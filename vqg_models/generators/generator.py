@@ -75,6 +75,10 @@ class Generator(Part, ABC):
         """Whether a photograph takes about a second, so that few should be asked about at once."""
         return False
 
+    def base_files(self) -> list[Path]:
+        """The user's own files that it reads, outside its folder. Their digests enter its key."""
+        return []
+
     def helpers(self) -> dict[str, "Generator"]:
         """Generators to train first, whose folders go inside its own."""
         return {}

@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from typing import Protocol
 
 import torch
 from safetensors import SafetensorError
@@ -11,6 +10,7 @@ from torch import nn
 
 from vqg_models.errors import VqgError
 from vqg_models.generators.checkpoints import Tensors, copied
+from vqg_models.generators.vlm.language import Decoder
 from vqg_models.generators.vlm.settings import Lora
 from vqg_models.older_formats import present_adapter_name
 from vqg_models.shipped import ADAPTER
@@ -18,15 +18,10 @@ from vqg_models.shipped import ADAPTER
 ADAPTER_CONFIG = "adapter_config.json"
 
 
-class Adaptable(Protocol):
-    body: nn.Module  # The language model, without its head.
-    body_name: str  # Its name in the whole vision-language model.
-
-
 class Adapter:
     """Making one changes the language model in place. Its `state` has the names that it has there."""
 
-    def __init__(self, language: Adaptable, recipe: Lora) -> None:
+    def __init__(self, language: Decoder, recipe: Lora) -> None:
         from peft import LoraConfig, LoraModel
 
         self.body, self.prefix = language.body, _prefix(language)
@@ -62,7 +57,7 @@ class Adapter:
         self.restore(state)
 
 
-def add_adapter(language: Adaptable, folder: Path, scale: float) -> None:
+def add_adapter(language: Decoder, folder: Path, scale: float) -> None:
     """W + scale B A, after which it costs nothing. Importing peft for this would add seconds to every `ask`."""
     state = _read(folder, _prefix(language))
     for layer in (name.removesuffix(".lora_A.weight") for name in state if name.endswith(".lora_A.weight")):
@@ -80,7 +75,7 @@ def _projections(body: nn.Module, first_layer: int) -> list[str]:
     return [name for name in names if int(next(filter(str.isdigit, name.split(".")), -1)) >= first_layer]
 
 
-def _prefix(language: Adaptable) -> str:
+def _prefix(language: Decoder) -> str:
     return f"base_model.model.{language.body_name}."
 
 

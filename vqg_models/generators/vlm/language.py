@@ -6,6 +6,7 @@ prompt and any shared first words are computed once. All trees lie side by side 
 Shapes: N new tokens, K tokens so far, D embedding size, V tokens in the vocabulary.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
@@ -18,6 +19,7 @@ from transformers import AttentionInterface, Idefics3ForConditionalGeneration
 
 from vqg_models.devices import has_bfloat16
 from vqg_models.linear import pack_linear_layers
+from vqg_models.photograph import Photograph
 from vqg_models.runtime import Runtime
 from vqg_models.vision.pretrained import TOKENIZER, load_pretrained, model_file
 
@@ -111,8 +113,40 @@ def _keep_states(layer: int, _: nn.Module, __: Any, given: dict[str, Any], state
         tree.states.setdefault(layer, []).append(own)
 
 
-class Language(nn.Module):
-    body_name = "model.text_model"
+class Decoder(nn.Module, ABC):
+    """What training and drawing need of a vision-language model."""
+
+    body: Any  # Its language model, without the head.
+    body_name: str  # In the whole model.
+    tokenizer: Any
+    lead: str  # The space, if any, with which a reply starts.
+    end: list[int]  # Any of these tokens ends its turn. The first is the one that it is taught.
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.is_watched = False
+        self.drawn_from: dict[Hashable, Tree] = {}  # The latest finished trees, by their `prompt`.
+
+    @abstractmethod
+    def encode(self, text: str) -> list[int]: ...
+
+    @abstractmethod
+    def seen(self, photograph: Photograph) -> np.ndarray:
+        """The picture, as `tree` takes it."""
+
+    @abstractmethod
+    def tree(self, picture: np.ndarray, instruction: str) -> Tree:
+        """A trunk in the model's chat format."""
+
+    @abstractmethod
+    def forward(self, trees: Sequence[Tree], wanted: Sequence[Sequence[int]]) -> Tensor:
+        """Read each tree's new tokens, and return the logits [wanted, V] that follow the wanted ones among them."""
+
+
+class Language(Decoder):
+    """SmolVLM's, which reads its tower's stored embeddings."""
+
+    body_name, lead = "model.text_model", " "
 
     def __init__(self, base: str, device: torch.device, dtype: torch.dtype, depth: int | None = None) -> None:
         """With a `depth` it has only so many layers, and can read but not write."""
@@ -122,8 +156,6 @@ class Language(nn.Module):
             del whole.model.text_model.layers[depth:]
         self.body = whole.model.text_model.to(device)
         self.head = nn.Identity() if depth else whole.lm_head.to(device, dtype)
-        self.is_watched = False
-        self.drawn_from: dict[Hashable, Tree] = {}  # The latest finished trees, by their `prompt`.
         for parameter in self.body.parameters():  # Not the buffers: rotary frequencies need fp32.
             parameter.data = parameter.data.to(dtype)
         self.body.config._attn_implementation = IN_TREES
@@ -135,8 +167,10 @@ class Language(nn.Module):
     def encode(self, text: str) -> list[int]:
         return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
 
+    def seen(self, photograph: Photograph) -> np.ndarray:
+        return photograph.features("embeddings")  # [64, D]
+
     def tree(self, picture: np.ndarray, instruction: str) -> Tree:
-        """A trunk in the model's chat format, from a picture's embeddings [64, D]."""
         after = self.after + self.encode(instruction) + self.end + self.encode("\nAssistant:")
         return Tree(self.before, picture, after)
 
@@ -147,7 +181,6 @@ class Language(nn.Module):
             self.body.layers[layer - 1].register_forward_hook(partial(_keep_states, layer), with_kwargs=True)
 
     def forward(self, trees: Sequence[Tree], wanted: Sequence[Sequence[int]]) -> Tensor:
-        """Read each tree's new tokens, and return the logits [wanted, V] that follow the wanted ones among them."""
         rows, start = list[int](), 0
         for tree, nodes in zip(trees, wanted, strict=True):
             rows += [start + node - tree.computed for node in nodes]

@@ -1,4 +1,4 @@
-"""A vision-language model at work: photographs' embeddings in, candidates out."""
+"""A vision-language model at work: photographs in, candidates out."""
 
 import hashlib
 import math
@@ -11,7 +11,7 @@ from pathlib import Path
 from vqg_models.candidates import Candidates
 from vqg_models.generators.proposer import Proposer
 from vqg_models.generators.vlm.adapter import add_adapter
-from vqg_models.generators.vlm.language import Language, load_language
+from vqg_models.generators.vlm.language import Decoder, load_language
 from vqg_models.generators.vlm.manners import may_be_said, tidied
 from vqg_models.generators.vlm.prompts import OPENINGS, TUNED, UNTUNED, instruction
 from vqg_models.generators.vlm.sampling import Drawn, Growth, draw
@@ -38,7 +38,7 @@ _remembered: dict[Hashable, Candidates] = {}
 class VlmProposer(Proposer):
     tasks: Mapping[str, str] = TUNED  # By style.
 
-    def __init__(self, language: Language, drawing: Drawing, weights: Hashable = None) -> None:
+    def __init__(self, language: Decoder, drawing: Drawing, weights: Hashable = None) -> None:
         """Proposers with equal `weights` share their work."""
         self.language, self.drawing, self.weights = language, drawing, weights or uuid.uuid4()
 
@@ -68,15 +68,19 @@ class VlmProposer(Proposer):
             keys = [self._key(photograph, request, drawing) for photograph in batch]
             known = {key: _remembered[key] for key in keys if key in _remembered}
             new = {key: photograph for key, photograph in zip(keys, batch, strict=True) if key not in known}
-            growths = [self._growth(photograph, request, drawing) for photograph in new.values()]
-            known.update(zip(new, map(self.candidates, draw(self.language, growths, drawing)), strict=True))
+            drawn = self.drawn(list(new.values()), request, drawing)
+            known.update(zip(new, map(self.candidates, drawn), strict=True))
             proposed += [known[key] for key in keys]
-            if self.language.is_watched:
-                self.language.drawn_from.update({growth.tree.prompt: growth.tree for growth in growths})
             if len(_remembered) >= REMEMBERED:
                 _remembered.clear()
             _remembered.update(known)
         return proposed
+
+    def drawn(self, photographs: Sequence[Photograph], request: Request, drawing: Drawing) -> list[list[Drawn]]:
+        growths = [self.growth(photograph, request, drawing) for photograph in photographs]
+        if self.language.is_watched:
+            self.language.drawn_from.update({growth.tree.prompt: growth.tree for growth in growths})
+        return draw(self.language, growths, drawing)
 
     def _drawing_for(self, request: Request) -> Drawing:
         if not isinstance(request.sampler, Choosing):
@@ -85,7 +89,7 @@ class VlmProposer(Proposer):
         return replace(self.drawing, samples=samples * 4 ** min(request.widened, WIDENINGS))
 
     def _key(self, photograph: Photograph, request: Request, drawing: Drawing) -> Hashable:
-        seen = hashlib.sha256(photograph.features("embeddings").tobytes()).digest()
+        seen = hashlib.sha256(self.language.seen(photograph).tobytes()).digest()
         return (
             self.weights,
             seen,
@@ -97,8 +101,8 @@ class VlmProposer(Proposer):
             request.about,
         )
 
-    def _growth(self, photograph: Photograph, request: Request, drawing: Drawing) -> Growth:
-        language, picture = self.language, photograph.features("embeddings")
+    def growth(self, photograph: Photograph, request: Request, drawing: Drawing) -> Growth:
+        language, picture = self.language, self.language.seen(photograph)
         tree = language.tree(picture, instruction(self.tasks[request.style], photograph.caption, request.about))
         openings = {render(request.prefix, ended=False): 1.0} if request.prefix else self.openings(request.style)
         topic = [language.encode(f" {word}")[0] for word in tokenize(request.about) if word not in FILLERS]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from vqg_models.generators.vlm.language import Language, Tree
+from vqg_models.generators.vlm.language import Decoder, Tree
 from vqg_models.generators.vlm.settings import Drawing
 from vqg_models.text import has_end_mark
 
@@ -39,7 +39,7 @@ class Growth:
 
     def __init__(
         self,
-        language: Language,
+        language: Decoder,
         tree: Tree,
         openings: Mapping[str, float],
         drawing: Drawing,
@@ -55,7 +55,7 @@ class Growth:
         self.finished: list[Drawn] = []
         self.growing = []
         for opening, share in openings.items():
-            tokens = language.encode(f" {opening}") if opening else []
+            tokens = language.encode(language.lead + opening) if opening else []
             copies = max(1, round(share * drawing.samples))
             self.growing.append(Sample(tree.branch(tokens)[-1], copies, share / copies))
 
@@ -92,7 +92,7 @@ class Growth:
 
 
 @torch.inference_mode()
-def draw(language: Language, growths: Sequence[Growth], drawing: Drawing) -> list[list[Drawn]]:
+def draw(language: Decoder, growths: Sequence[Growth], drawing: Drawing) -> list[list[Drawn]]:
     """Each photograph's finished questions. A sample leaves the work as soon as it ends."""
     for _ in range(drawing.max_tokens):
         active = [growth for growth in growths if growth.growing]

@@ -29,7 +29,7 @@ class Drawing(Part):
 class Pretrained(Generator):
     base: str = setting(
         SMOLVLM,
-        "For `starter` and `vlm`: the vision-language model, by its Hugging Face name or its folder's absolute path.",
+        "The vision-language model, by its Hugging Face name or its folder. For `chat` it may be its name on a server.",
         fixed=True,
     )
 
@@ -58,5 +58,6 @@ class Lora(Pretrained):
     max_steps: int | None = shared.max_steps(None)
     precision: shared.Precision = shared.precision("auto")  # noqa: RUF009
     scale: float = 2.0  # LoRA's alpha over its rank.
+    plain: bool = False  # Follows from `base`: whether it is not built like SmolVLM, which has a fast path.
     first_layer: int = 0  # Those below it get no adapter.
     least_steps: int = 20  # In an epoch: few photographs get smaller batches.
