@@ -50,3 +50,5 @@ class Facts(TypedDict, total=False):
     train: str
     seen: list[str]
     settings: dict[str, Any]
+    # any step that asked a chat model
+    used: dict[str, int]  # Its requests and tokens.

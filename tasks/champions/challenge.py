@@ -9,16 +9,29 @@ from vqg.tasks.champions.contestant import Contestant, Row, Validation
 from vqg.tasks.champions.corrections import training_rows
 from vqg.tasks.champions.data import version_of
 from vqg.tasks.champions.record import label
+from vqg.tasks.features.stored import StoredPhotographs
 from vqg.tasks.generate.scope import Scope
 from vqg.tasks.merge.records import stable_fraction
 from vqg.tasks.older_formats.champions import learned_by
+from vqg.tasks.score.labelling import Labelling, takes_part
+from vqg.tasks.score.step import ScoreSettings
 from vqg.tasks.train.learned import MODEL
-from vqg_models.recipe import can_load
+from vqg_models.errors import VqgError
+from vqg_models.metrics.labelled import Good
+from vqg_models.metrics.labeller import Labeller
+from vqg_models.metrics.named import metric_named
+from vqg_models.metrics.scorecard import Scorecard
+from vqg_models.recipe import can_load, stored_recipe
 
 # New questions are written only until this many photographs are judged. Stored ones are all used.
 JUDGED, JUDGED_IF_SLOW = 1000, 200
-TIE = 1e-6  # CIDEr.
+TIE = 1e-6
 WORSE_LOSS = 1.05
+
+
+def requests(settings: ScoreSettings, models: int) -> int:
+    """The most that a run's challenges send to the judge. A model has two, and each has two sides."""
+    return 4 * models * settings.judged_photographs if settings.decider else 0
 
 
 def challenge(challenger: Artifact, incumbent: Artifact, validation: Validation) -> tuple[bool, str]:
@@ -34,12 +47,12 @@ def challenge(challenger: Artifact, incumbent: Artifact, validation: Validation)
         seen |= learned.among(validation.merged)
     unseen = [row for row in read_rows(validation.merged / "images.parquet", split="val") if row["sha256"] not in seen]
     sizes = Counter(row["dataset"] for row in unseen)
-    if scorable := [row for row in unseen if sizes[row["dataset"]] >= validation.min_images]:
+    if scorable := [row for row in unseen if sizes[row["dataset"]] >= validation.score.min_images]:
         return _by_score(challenger, incumbent, scorable, validation)
     is_newer = bool(training_rows(validation.merged) - training_rows(earlier))
     return is_newer, (
         f"it learned from {'newer' if is_newer else 'no newer'} data than {label(incumbent)}, and nothing was scored, "
-        f"since too few validation photographs are new to both (score.min_images is {validation.min_images})"
+        f"since too few validation photographs are new to both (score.min_images is {validation.score.min_images})"
     )
 
 
@@ -57,23 +70,59 @@ def _bounded(rows: list[Row], contestants: Sequence[Contestant]) -> list[Row]:
 
 
 def _by_score(challenger: Artifact, incumbent: Artifact, rows: list[Row], validation: Validation) -> tuple[bool, str]:
-    from vqg_models.metrics.scorer import score
-
     both = [Contestant(challenger, validation), Contestant(incumbent, validation)]
     rows = _bounded(rows, both)
-    datasets = {row["dataset"] for row in rows}
-    asked = {dataset: Scope().references(validation.merged, dataset, "val") for dataset in datasets}
-    references = [asked[row["dataset"]][row["image_id"]] for row in rows]
-    ours, theirs = (score(one.questions(rows), references, with_meteor=False) for one in both)
-    lead, least_lead, _ = ours.differences(theirs)["cider"]
+    if labeller := validation.score.decider:
+        (ours, theirs), remark = _labelled(both, rows[: labeller.photographs], labeller, validation)
+    else:
+        (ours, theirs), remark = _scored(both, rows, validation), ""
+    metric = validation.score.challenge
+    lead, least_lead, _ = ours.differences(theirs)[metric]
     reason = (
-        f"validation CIDEr {ours.scores()['cider']:.1f} against {theirs.scores()['cider']:.1f} "
-        f"for {label(incumbent)}, on {len(rows):,} photographs that neither trained on"
+        f"validation {metric_named(metric).title} {ours.scores()[metric]:.1f} against {theirs.scores()[metric]:.1f} "
+        f"for {label(incumbent)}, on {len(ours):,} photographs that neither trained on{remark}"
     )
     could_be_chance = least_lead is None or least_lead <= 0
     if lead > TIE and could_be_chance and _fits_worse(challenger, incumbent):
         return False, f"{reason}; that could be chance, and its validation loss is higher"
     return lead > TIE, reason
+
+
+def _scored(both: Sequence[Contestant], rows: list[Row], validation: Validation) -> list[Scorecard]:
+    from vqg_models.metrics.scorer import score
+
+    datasets = {row["dataset"] for row in rows}
+    asked = {dataset: Scope().references(validation.merged, dataset, "val") for dataset in datasets}
+    references = [asked[row["dataset"]][row["image_id"]] for row in rows]
+    return [score(one.questions(rows), references, with_meteor=False) for one in both]
+
+
+def _labelled(
+    both: Sequence[Contestant], rows: list[Row], labeller: Labeller, validation: Validation
+) -> tuple[list[Scorecard], str]:
+    """Cards of the photographs that were labelled for both, and what the record must say of them."""
+    from vqg_models.chat.opening import open_chat
+
+    asked = [one.questions(rows) for one in both]
+    photographs, judge = StoredPhotographs(validation.library, {}).photographs(rows), labeller.judge
+    labelling = Labelling(labeller, open_chat(judge, validation.runtime()))
+    try:
+        sides = [labelling.of(label(one.trained), photographs, own, {})[0] for one, own in zip(both, asked, strict=True)]
+    finally:
+        validation.used.update(labelling.chat.used)
+    pairs = [pair for pair in zip(*sides, strict=True) if None not in pair]
+    if len(pairs) < validation.score.min_images:
+        raise VqgError(
+            f"{judge} labelled {len(pairs)} of {len(rows)} photographs for both models, "
+            f"and score.min_images is {validation.score.min_images}."
+        )
+    remark = f", as model-labelled by {judge}"
+    if own := [label(one.trained) for one in both if takes_part(judge, stored_recipe(one.folder))]:
+        remark += f", which is itself the generator, or a part, of {' and '.join(own)}"
+    if len(pairs) < len(rows):
+        remark += f"; labelling failed on {len(rows) - len(pairs):,} more"
+    cards = [Scorecard({"good": Good().of_labels(side)}) for side in zip(*pairs, strict=True)]
+    return cards, remark
 
 
 def _fits_worse(ours: Artifact, theirs: Artifact) -> bool:

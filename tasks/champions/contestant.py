@@ -1,7 +1,8 @@
 """A model's one question for each photograph, as `ask -n 1` writes it. None is written twice."""
 
 import json
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,12 +18,14 @@ from vqg.tasks.generate.written import read_written
 from vqg.tasks.merge.library import Library
 from vqg.tasks.merge.records import style_of
 from vqg.tasks.progress import progress
+from vqg.tasks.score.step import ScoreSettings
 from vqg.tasks.step import Device
 from vqg.tasks.train.learned import MODEL
 from vqg_models.photograph import FEATURES, encoder_folder
 from vqg_models.question import texts_of
 from vqg_models.recipe import stored_recipe
 from vqg_models.request import Request
+from vqg_models.runtime import Runtime
 from vqg_models.samplers import parse_sampler
 from vqg_models.streams import chunks
 from vqg_models.vision.reading import READING_VERSION
@@ -40,7 +43,9 @@ class Validation:
     features: Sequence[Artifact]
     library: Library
     device: Device
-    min_images: int
+    score: ScoreSettings
+    runtime: Callable[[], Runtime]
+    used: Counter[str]  # The judge's requests and tokens are added to it.
 
 
 class Contestant:

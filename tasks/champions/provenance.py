@@ -11,6 +11,7 @@ from vqg.storage.workspace import Workspace
 from vqg.tasks.champions.data import data_name, trained_models, version_of
 from vqg.tasks.champions.record import all_data, short_id
 from vqg.tasks.older_formats.champions import learned_by
+from vqg.tasks.score.cards import LABELLING
 from vqg.tasks.tables.catalogue import model_settings, results_in
 from vqg.tasks.train.learned import LEARNED, MODEL, PROVENANCE
 
@@ -22,7 +23,7 @@ def provenances(workspace: Workspace, models: list[Artifact]) -> list[dict[str, 
     validation: dict[str, list[dict[str, Any]]] = {one.address: [] for one in models}
     for result in results_in(one for one in workspace.store.all("score") if one.facts.get("train") in validation):
         if result.split == "val" and not result.control:
-            names = ("dataset", "sampler", "captions", "n_images")
+            names = ("dataset", "sampler", "captions", "n_images", *(LABELLING if result.judge else ()))
             validation[result.scored.facts["train"]].append(
                 {name: getattr(result, name) for name in names} | result.scores
             )

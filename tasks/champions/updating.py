@@ -38,7 +38,8 @@ def challenge_champions(workspace: Workspace, models: Sequence[Artifact], valida
         known.sort(key=lambda data: validation.merged.digest not in data.versions)
         data, champions = known[0], Champions(workspace, known)
         challengers = [(one.address, one.digest, one.address in champions.outdated) for one in models]
-        entered = digest_value([validation.min_images, challengers, data.corrected])
+        rules = [labeller.signature] if (labeller := validation.score.decider) else []
+        entered = digest_value([validation.score.min_images, challengers, data.corrected, *rules])
         if not models or entered == data.entered:
             return
         data.entered = entered

@@ -3,6 +3,7 @@
 import logging
 import tempfile
 import warnings
+from collections import Counter
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -17,11 +18,13 @@ from vqg.tasks.champions.record import all_data
 from vqg.tasks.generate.written import QUESTIONS, read_written, write_written
 from vqg.tasks.mlflow import registry
 from vqg.tasks.score.cards import flattened
+from vqg.tasks.score.labelling import LABELS
 from vqg.tasks.step import STAGES
-from vqg.tasks.tables.catalogue import result_key, results_in
+from vqg.tasks.tables.catalogue import Result, result_key, results_in
 from vqg.tasks.train.step import HISTORY
 from vqg_models.generators.recurrent.recipes import CAPTIONER
 from vqg_models.generators.training import Epoch
+from vqg_models.metrics.named import model_labelled
 from vqg_models.question import texts_of
 
 if TYPE_CHECKING:
@@ -134,7 +137,11 @@ def _log_run(tracker: "Tracker", run: Run) -> None:
         for stage, steps in stages.items()
         if steps
     ]
-    tracker.log_metrics(parent, seconds)
+    used = Counter[str]()
+    for artifact in (artifact for step, artifact in found.items() if step in run.built):
+        stage = artifact.identity.stage
+        used.update({f"used/{stage}/{name}": count for name, count in artifact.facts.get("used", {}).items()})
+    tracker.log_metrics(parent, seconds + [(name, count, 0) for name, count in used.items()])
     _log_data(tracker, parent, list(stages["merge"].values()))
     for step, scored in stages["score"].items():
         for dataset in _datasets(scored):
@@ -167,12 +174,10 @@ def _log_scores(tracker: "Tracker", parent: str, step: str, scored: Artifact, da
     results = [result for result in results_in([scored]) if result.dataset == dataset]
     metrics = []
     for result in results:
-        values = flattened(result.as_row())
         prefix = "val_" if result.split == "val" else ""
         if result.control:
             prefix += "wrong_image_" if result.control == "wrong-image" else f"{result.control}/{dataset}/"
-        names = [name for name in (*result.intervals, "cider_low", "cider_high", "n_images") if name in values]
-        metrics += [(prefix + name, values[name], 0) for name in names]
+        metrics += [(prefix + name, value, 0) for name, value in _figures(result).items()]
     if "generate" not in scored.facts:  # The controls belong to the run as a whole.
         variant = registry.as_mlflow_name(step.removeprefix("score controls"))
         tracker.log_metrics(parent, [(f"{variant}/{name}".lstrip("/"), value, 0) for name, value, _ in metrics])
@@ -183,6 +188,8 @@ def _log_scores(tracker: "Tracker", parent: str, step: str, scored: Artifact, da
         for name in ("model", "model_id", "sampler", "dataset", "seed", "captions", "signature")
     }
     params["data_name"] = first.data
+    if first.judge:
+        params |= {name: getattr(first, name) for name in ("judge", "labelling", "self_judged")}
     tags = {"mlflow.parentRunId": parent, "vqg.scores": scored.address, "vqg.digest": scored.digest}
     tags["vqg.data"] = str(first.data)
     child = tracker.start(f"{step.removeprefix('score ')} {dataset}", scored.created, first.settings | params, tags)
@@ -191,10 +198,26 @@ def _log_scores(tracker: "Tracker", parent: str, step: str, scored: Artifact, da
         name, profile = f"{dataset}-{result.split}", {"images": result.n_images}
         tracker.log_dataset(child, name, result.photographs, result.split, profile)
     tracker.client.log_artifact(child, str(scored / "scores.parquet"))
+    if LABELS in scored.files:
+        tracker.client.log_artifact(child, str(scored / LABELS))
     _log_questions(tracker, child, scored, dataset)
     tracker.ledger.add({result_key(scored, dataset): child})
     tracker.end(child)
     return child
+
+
+def _figures(result: Result) -> dict[str, float]:
+    """What is model-labelled has its judge in its name, so that no column or chart mixes two judges."""
+    values = flattened(result.as_row())
+    plain = [name for name in result.intervals if name not in model_labelled()]
+    figures = {name: values[name] for name in (*plain, "cider_low", "cider_high", "n_images") if name in values}
+    if result.judge:
+        names = [name + end for name in model_labelled() for end in ("", "_low", "_high")]
+        labelled = {name: values[name] for name in names if name in values}
+        labelled |= {"n_labelled": result.n_labelled, "n_unlabelled": len(result.unlabelled)}
+        judge = registry.as_mlflow_name(result.judge)[-100:].strip(".")
+        figures |= {f"model_labelled/{judge}/{name}": value for name, value in labelled.items()}
+    return figures
 
 
 def _log_questions(tracker: "Tracker", child: str, scored: Artifact, dataset: str) -> None:

@@ -30,7 +30,7 @@ def render_report(name: str, artifacts: Sequence[Artifact], library: Library) ->
     split = _main_split(results)
     main = _tables(results, split)
     validation = _tables(results, "val") if split == "test" else []
-    scored = [table.systems[0].first.table for table in main if table.systems]
+    scored = dict.fromkeys(table.systems[0].first.table for table in main if table.systems)
     audit = audit_of(merged)
 
     gallery = Gallery(merged, library)
@@ -55,7 +55,7 @@ def render_report(name: str, artifacts: Sequence[Artifact], library: Library) ->
         columns=scores.column_meanings(main + validation),
         unscaled=scores.unscaled_columns(main + validation),
         samplers=scores.sampler_meanings(main + validation),
-        controls=dict(scores.CONTROLS.values()),
+        controls=scores.control_meanings(main + validation),
         comparisons=panels(main),
         charts=charts,
         trained=[(name, one, learned_from(one, merged)) for name, one in models.items()],

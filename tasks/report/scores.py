@@ -7,7 +7,7 @@ from statistics import mean
 from vqg.tasks.generate.outside import SAMPLER as OUTSIDE
 from vqg.tasks.tables.catalogue import Result
 from vqg.tasks.tables.tables import Table
-from vqg_models.metrics.named import metric_named
+from vqg_models.metrics.named import metric_named, model_labelled
 from vqg_models.samplers import parse_sampler
 
 MAIN = "cider"
@@ -19,6 +19,7 @@ CONTROLS = {
     "constant": ("Constant question", "The commonest training question, asked of every photograph."),
     "random": ("Random question", "A training question, picked at random for each photograph."),
     "human": ("Human", "One of the reference questions, scored against the others."),
+    "references": ("References", "A photograph's reference questions together, labelled as any system's are."),
 }
 
 
@@ -34,7 +35,10 @@ class Row:
 
     @property
     def details(self) -> str:
-        details = ["average of a set" if "strength" in self.first.scores else "one question"]
+        is_set = "strength" in self.first.scores or self.first.control == "references"
+        details = ["average of a set" if is_set else "one question"]
+        if self.first.self_judged:
+            details.append("labelled by itself")
         if self.first.captions:
             details.append(f"{self.first.captions} captions")
         if len(self.seeds) > 1:
@@ -59,6 +63,7 @@ class Scores:
 
 def scores_of(table: Table) -> Scores:
     others = [metric for metric in table.metrics if metric != MAIN]
+    others.sort(key=lambda metric: metric not in model_labelled())
     cells = [dict(zip(table.metrics, row[table.labels :], strict=True)) for row in table.rows]
     wrong = {
         seeds[0].scored.address: own[MAIN]
@@ -99,6 +104,11 @@ def column_meanings(tables: Sequence[Scores]) -> dict[str, str]:
     for table in tables:
         meanings |= {metric.title: metric.meaning for metric in map(metric_named, table.metrics)}
     return meanings
+
+
+def control_meanings(tables: Sequence[Scores]) -> dict[str, str]:
+    is_labelled = any(row.first.judge for table in tables for row in table.controls)
+    return dict(meaning for control, meaning in CONTROLS.items() if is_labelled or control != "references")
 
 
 def unscaled_columns(tables: Sequence[Scores]) -> list[str]:

@@ -13,7 +13,9 @@ from vqg_models.question import Question
 
 
 class Controls(Scoring):
-    """The commonest training question, a random one, and one human against the others."""
+    """The commonest training question, a random one, one human against the others, and for a judge all of them."""
+
+    rows_a_table = 4
 
     def labels(self, job: Job, entry: Entry) -> dict[str, Any]:
         return {"model": entry.control, "sampler": None, "seed": None}
@@ -33,3 +35,6 @@ class Controls(Scoring):
         if len(shuffled) >= self.score.min_images:
             others = {image_id: texts[1:] for image_id, texts in shuffled.items()}
             yield Entry(dataset, split, others, [[Question(texts[0], style)] for texts in shuffled.values()], "human")
+        if self.score.judge:
+            together = [[Question(text, style) for text in texts] for texts in references.values()]
+            yield Entry(dataset, split, references, together, "references")

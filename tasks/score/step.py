@@ -4,9 +4,9 @@ import logging
 from abc import abstractmethod
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from vqg.storage.digests import digest_value
 from vqg.storage.facts import Facts
@@ -19,18 +19,23 @@ from vqg.tasks.generate.system import Description, System
 from vqg.tasks.generate.written import read_written
 from vqg.tasks.merge.records import stable_fraction
 from vqg.tasks.merge.step import Merge
-from vqg.tasks.score.cards import write_scores
+from vqg.tasks.score.cards import row_key, write_scores
+from vqg.tasks.score.labelling import Labelling, takes_part
 from vqg.tasks.step import Found, Job, Settings, Step
-from vqg.tasks.train.learned import Learned
+from vqg.tasks.train.learned import MODEL, Learned
+from vqg_models.errors import VqgError
 from vqg_models.metrics.java import has_java
-from vqg_models.metrics.named import all_metrics
+from vqg_models.metrics.labeller import Labeller
+from vqg_models.metrics.named import all_metrics, model_labelled
 from vqg_models.metrics.protocol import signature
-from vqg_models.question import Question
+from vqg_models.question import Question, texts_of
+from vqg_models.recipe import stored_recipe
 from vqg_models.vision.reading import READING_VERSION
 
 log = logging.getLogger(__name__)
 
 WRONG_IMAGE_SAMPLES = 10
+FOR_JUDGE = ("judge", "judged_photographs", "judged_questions", "challenge")
 INPUT_VERSIONS = {"pictures": READING_VERSION}  # Of the metrics' inputs that no artifact's digest stands for.
 
 
@@ -41,6 +46,32 @@ class ScoreSettings(Settings):
     """Whether to compute grounding, which downloads SigLIP (815 MB)."""
     min_images: int = Field(10, ge=2)
     """A dataset's split with fewer photographs is reported as too small, and not scored."""
+    judge: str | None = Field(None, pattern=r"\S")
+    """The chat model that labels every system's questions, for [Good % and False %](metrics.md#a-judges-labels)."""
+    judged_photographs: int = Field(100, ge=2)
+    """The judge labels at most this many photographs of each dataset's split, with a request for each row of a table."""
+    judged_questions: int = Field(5, ge=1, le=WRONG_IMAGE_SAMPLES)
+    """The judge labels at most this many of a photograph's questions, from the first."""
+    challenge: Literal["cider", "good"] = "cider"
+    """Which score decides a [challenge](champions.md#challenges). `good` needs a judge."""
+
+    @model_validator(mode="after")
+    def _check_judge(self) -> Self:
+        for name in FOR_JUDGE:
+            if not self.judge and getattr(self, name) != type(self).model_fields[name].default:
+                raise VqgError(f"score.{name}={getattr(self, name)} needs a judge. Name one with score.judge=NAME.")
+        if self.challenge == "good" and self.judged_photographs < self.min_images:
+            raise VqgError(f"A challenge takes {self.min_images} photographs. Raise score.judged_photographs to that.")
+        return self
+
+    @property
+    def labeller(self) -> Labeller | None:
+        return Labeller(self.judge, self.judged_photographs, self.judged_questions) if self.judge else None
+
+    @property
+    def decider(self) -> Labeller | None:
+        """The one that decides challenges in CIDEr's place, if any does."""
+        return self.labeller if self.challenge == "good" else None
 
     @property
     def with_meteor(self) -> bool:
@@ -63,11 +94,16 @@ class Entry:
 class Scoring(Step):
     stage = "score"
     version = 2
+    rows_a_table: ClassVar[int]  # At most.
 
     def __init__(self, name: str, settings: ScoreSettings, scope: Scope, merge: Merge, **needs: Step) -> None:
         self.score, self.scope, self.data, self.with_meteor = settings, scope, merge.data, settings.with_meteor
-        values = settings.named("score") | scope.settings | {"score.meteor": self.with_meteor}
-        self.without = () if settings.grounding else ("grounding",)
+        values = settings.named("score", *FOR_JUDGE) | scope.settings | {"score.meteor": self.with_meteor}
+        self.without = [] if settings.grounding else ["grounding"]
+        if settings.labeller:
+            values["score.judge"] = settings.labeller.signature
+        else:
+            self.without += model_labelled()
         for key, metric in all_metrics().items():
             if key not in self.without:
                 inputs = {need: INPUT_VERSIONS.get(need) for need in metric.inputs}
@@ -83,9 +119,24 @@ class Scoring(Step):
     def seen(self, job: Job) -> Container[str] | None:
         return None
 
+    def is_self_judged(self, job: Job, judge: str) -> bool:
+        return False
+
+    def requests(self, merged: Artifact) -> int:
+        if not self.score.judge:
+            return 0
+        sizes = [len(self.scope.rows(merged, one["dataset"], one["split"])) for one in self.scope.tables(merged)]
+        judged = [min(size, self.score.judged_photographs) for size in sizes if size >= self.score.min_images]
+        return self.rows_a_table * sum(judged)
+
+    def expired(self, workspace: Workspace, artifact: Artifact) -> str | None:
+        failed = sum(len(result.get("unlabelled", ())) for result in artifact.facts["results"])
+        return f"{failed:,} of its requests for labels failed" if failed and self.retries else None
+
     def build(self, job: Job) -> Facts:
         from vqg_models.metrics.scorer import score
 
+        labelling = self._labelling(job)
         merged, seen, scored, too_few = job.found["merge"], self.seen(job), [], []
         stored = StoredPhotographs.of(self.data.library(job.workspace), job.found)
         for size in self.scope.tables(merged):
@@ -95,25 +146,43 @@ class Scoring(Step):
             if len(references) < self.score.min_images:
                 too_few.append(table)
                 continue
-            photographs = {one.id: one for one in stored.photographs(self.scope.rows(merged, dataset, split))}
+            by_id = {one.id: one for one in stored.photographs(self.scope.rows(merged, dataset, split))}
             for entry in self.entries(job, dataset, split, references):
+                photographs, labels, judged = [by_id[image_id] for image_id in entry.references], None, {}
+                if labelling:
+                    name = " ".join(filter(None, (self.name, entry.control, dataset, split)))
+                    asked, key = list(map(texts_of, entry.candidates)), row_key(dataset, split, entry.control)
+                    labels, judged = labelling.of(name, photographs, asked, key)
+                    judged["self_judged"] = self.is_self_judged(job, labelling.labeller.judge)
+                only_labelled = entry.control == "references"  # They cannot be scored against themselves.
                 card = score(
                     entry.candidates,
                     list(entry.references.values()),
                     seen,
-                    self.with_meteor,
+                    self.with_meteor and not only_labelled,
                     sets=entry.sets,
                     spread=job.spread,
-                    photographs=[photographs[image_id] for image_id in entry.references],
+                    photographs=photographs,
                     cache=job.workspace.cache,
-                    without=self.without,
+                    labels=labels,
+                    without=all_metrics().keys() - model_labelled() if only_labelled else self.without,
                 )
                 result = self.labels(job, entry) | table | {"captions": entry.captions, "control": entry.control}
-                result |= card.scores() | {"n_images": len(card), "signature": signature(self.with_meteor)}
+                result |= card.scores() | {"n_images": len(photographs), "signature": signature(self.with_meteor)}
                 result |= {"intervals": card.intervals(), "photographs": digest_value(entry.references)[:12]}
-                scored.append((result, entry.references, card))
+                scored.append((result | judged, entry.references, card))
         write_scores(job.out, scored)
-        return {"results": [result for result, _, _ in scored], "too_few": too_few}
+        facts: Facts = {"results": [result for result, _, _ in scored], "too_few": too_few}
+        if labelling:
+            labelling.save(job.out)
+            facts["used"] = dict(labelling.chat.used)
+        return facts
+
+    def _labelling(self, job: Job) -> Labelling | None:
+        from vqg_models.chat.opening import open_chat
+
+        labeller = self.score.labeller
+        return Labelling(labeller, open_chat(labeller.judge, job.runtime())) if labeller else None
 
 
 def training_questions(merged: Artifact, tables: Sequence[str]) -> set[str]:
@@ -122,6 +191,8 @@ def training_questions(merged: Artifact, tables: Sequence[str]) -> set[str]:
 
 class Score(Scoring):
     """A system, and the same given the wrong photographs."""
+
+    rows_a_table = 2
 
     def __init__(self, system: System, settings: ScoreSettings, scope: Scope, merge: Merge) -> None:
         super().__init__(system.name, settings, scope, merge, generate=system)
@@ -148,6 +219,12 @@ class Score(Scoring):
         if self.scope.inherited:
             return Learned.from_merge(merged, unpictured="unpictured" in system.seen) | self.scope.inherited
         return training_questions(merged, system.seen)
+
+    def is_self_judged(self, job: Job, judge: str) -> bool:
+        """Of another program's file, only the name is known."""
+        system = self._system(job)
+        trained = job.workspace.store.at(system.train) if system.train else None
+        return takes_part(judge, stored_recipe(trained / MODEL)) if trained else system.model == judge
 
     def entries(self, job: Job, dataset: str, split: str, references: dict[str, list[str]]) -> Iterator[Entry]:
         rows = read_written(job.found["generate"], dataset=dataset, split=split)

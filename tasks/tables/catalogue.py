@@ -10,7 +10,7 @@ from vqg.storage.workspace import Workspace, workspace_of
 from vqg.tasks.champions.data import data_name, version_of
 from vqg.tasks.champions.record import all_data, short_id
 from vqg.tasks.older_formats.results import todays_card, todays_facts
-from vqg.tasks.score.cards import read_scorecard
+from vqg.tasks.score.cards import LABELLING, read_scorecard
 from vqg.tasks.train.learned import MODEL, parent_of
 from vqg_models.metrics.scorecard import Scorecard
 from vqg_models.photograph import encoder_folder
@@ -43,6 +43,11 @@ class Result:
     settings: dict[str, Any]  # Whatever may tell it from others of its name.
     lacking: Sequence[str] = ()  # The photographs that got no question.
     stale: Sequence[str] = ()  # The metrics that are left out until it is scored again.
+    judge: str | None = None  # The chat model that labelled its questions.
+    labelling: str | None = None  # The signature of that work.
+    self_judged: bool = False  # Whether the judge helped to write or to choose them.
+    n_labelled: int = 0  # Photographs.
+    unlabelled: Sequence[str] = ()  # Those whose labelling failed.
     against: str | None = None
     against_seed: int | None = None
     differences: dict[str, list[Any]] | None = None  # [difference, low, high]. Empty if it was sought and has no rival.
@@ -58,8 +63,8 @@ class Result:
 
     @property
     def cider(self) -> float:
-        """Rounded, so that two scorings of the same questions are equal."""
-        return round(self.scores["cider"], 6)
+        """Rounded, so that two scorings of the same questions are equal. The references themselves have none."""
+        return round(self.scores.get("cider", 0), 6)
 
     def card(self) -> Scorecard:
         return todays_card(self.scored, read_scorecard(self.scored, self.dataset, self.split, self.control))
@@ -70,6 +75,8 @@ class Result:
         last = ("signature", "intervals", "photographs", "data", "model_id", "run_id")
         row = {name: getattr(self, name) for name in first} | self.scores | {name: getattr(self, name) for name in last}
         row |= {name: value for name, value in (("lacking", self.lacking), ("stale", self.stale)) if value}
+        if self.judge:
+            row |= {name: getattr(self, name) for name in LABELLING}
         if self.differences is not None:
             row |= {"against": self.against, "against_seed": self.against_seed, "differences": self.differences or None}
         return row
@@ -80,13 +87,13 @@ def result_key(scored: Artifact, dataset: str) -> str:
 
 
 def results_in(artifacts: Iterable[Artifact], run_ids: dict[str, str] | None = None) -> list[Result]:
-    """In the artifacts' order. A result that two of them hold, as when it is scored again, counts once."""
+    """In the artifacts' order. A result that was scored several times counts once, or once for each judge."""
     scores = list(artifacts)
     if not scores:
         return []
     workspace = workspace_of(scores[0])
     known = all_data(workspace)
-    results: dict[object, Result] = {}
+    results: dict[object, dict[str | None, Result]] = {}
     for scored in map(todays_facts, scores):
         trained, settings = scored.facts.get("train"), _settings(workspace, scored)
         labels: dict[str, Any] = {"data": data_name(known, scored), "model_id": short_id(trained) if trained else None}
@@ -96,8 +103,9 @@ def results_in(artifacts: Iterable[Artifact], run_ids: dict[str, str] | None = N
             fields["run_id"] = (run_ids or {}).get(result_key(scored, values["dataset"]))
             result = Result(**fields, scored=scored, settings=settings)
             system = result.model, result.sampler, result.captions, result.control, result.signature, result.cider
-            results.setdefault((result.table, system, trained, settings.get("generate.premise_check")), result)
-    return list(results.values())
+            twins = results.setdefault((result.table, system, trained, settings.get("generate.premise_check")), {})
+            twins.setdefault(result.labelling, result)
+    return [one for twins in results.values() for one in twins.values() if one.judge or len(twins) == 1]
 
 
 def all_results(workspace: Workspace) -> list[Result]:

@@ -49,6 +49,8 @@ def as_csv(results: Sequence[Result]) -> str:
         row = flattened(result.as_row() | {"intervals": intervals})
         row |= {"settings": variant, "lacking": len(result.lacking)}
         row.pop("stale", None)
+        if result.judge:
+            row["unlabelled"] = len(result.unlabelled)
         for metric, values in (row.pop("differences", None) or {}).items():
             row |= {
                 f"{metric}_difference{end}": value for end, value in zip(("", "_low", "_high"), values, strict=True)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from vqg.tasks.tables.catalogue import Result
 from vqg.tasks.tables.tables import variants
 from vqg_models.errors import VqgError, unknown
+from vqg_models.metrics.named import model_labelled
 
 
 def against(results: Sequence[Result], everything: Sequence[Result], baseline: str) -> list[Result]:
@@ -26,6 +27,8 @@ def against(results: Sequence[Result], everything: Sequence[Result], baseline: s
         if rival and rival is not result:
             label = f"{name}:{rival.sampler}" if rival.sampler else name
             differences = result.card().differences(rival.card())
+            if result.labelling != rival.labelling:
+                differences = {name: one for name, one in differences.items() if name not in model_labelled()}
             compared.append(replace(result, against=label, against_seed=rival.seed, differences=differences))
         else:
             compared.append(replace(result, differences={}))
@@ -33,7 +36,8 @@ def against(results: Sequence[Result], everything: Sequence[Result], baseline: s
 
 
 def _rival(result: Result, rivals: list[Result], baseline: str) -> Result | None:
-    """One system must match. Among its samplers and seeds, the result's own is taken if it is there."""
+    """One system must match. Among its samplers, seeds and judges, the result's own is taken if it is there."""
+    rivals = sorted(rivals, key=lambda one: one.labelling != result.labelling)
     if rivals and all(one.control for one in rivals):  # Each version of the data has its own.
         return min(rivals, key=lambda one: one.settings["data"] != result.settings["data"])
     labels = variants(rivals)

@@ -9,16 +9,19 @@ from typing import Any
 from vqg.storage.store import Artifact
 from vqg.tasks.tables.catalogue import Result, TableKey
 from vqg.tasks.tables.comparison import homes_of
-from vqg_models.metrics.named import metric_named, plug_in_metrics
+from vqg_models.metrics.named import metric_named, model_labelled, plug_in_metrics
 from vqg_models.metrics.scorecard import LEAST_FOR_INTERVAL
 
 NAMED = 5  # Of the photographs that a system lacks.
+WITH_INTERVAL = ("cider", "good", "false")  # However many columns there are.
 DEFAULT_METRICS = (
     "bleu1",
     "bleu4",
     "meteor",
     "rouge_l",
     "cider",
+    "good",
+    "false",
     "grounding",
     "oracle_cider",
     "strength",
@@ -83,7 +86,7 @@ def variants(results: Sequence[Result]) -> list[str]:
 
 
 def tables(results: Sequence[Result], metrics: Sequence[str] | None = None) -> list[Table]:
-    """A table for each set of photographs, test before val. Rows that differ only by seed are pooled."""
+    """A table for each set of photographs and each judge, test before val. Rows that differ only by seed are pooled."""
     metrics = metrics or [*DEFAULT_METRICS, *plug_in_metrics()]
     for metric in metrics:
         metric_named(metric)
@@ -91,24 +94,35 @@ def tables(results: Sequence[Result], metrics: Sequence[str] | None = None) -> l
     for result, home in zip(results, homes_of(results), strict=True):
         grouped.setdefault(home, []).append(result)
     keys = sorted(grouped, key=lambda key: (key[1], key[3] or "", key[0]))
-    made = [_table(grouped[key], metrics) for key in keys]
-    titles = Counter(table.title for table in made)
+    made = [(key, _table(own, metrics)) for key in keys for own in _by_judge(grouped[key], metrics)]
+    titles = Counter(title for _, title in {(key, table.title) for key, table in made})
     return [
         replace(table, title=f"{table.title} (set {photographs[:6]})") if titles[table.title] > 1 else table
-        for table, (_, _, photographs, _) in zip(made, keys, strict=True)
+        for (_, _, photographs, _), table in made
     ]
 
 
+def _by_judge(results: list[Result], metrics: Sequence[str]) -> list[list[Result]]:
+    """No column holds the figures of two judges. What no judge labelled stands beside each one's."""
+    labellings = dict.fromkeys(result.labelling for result in results if result.judge)
+    if not labellings or set(metrics).isdisjoint(model_labelled()):
+        return [results]
+    return [[result for result in results if result.labelling in (labelling, None)] for labelling in labellings]
+
+
 def _table(results: list[Result], metrics: Sequence[str]) -> Table:
+    labelled = [result for result in results if result.judge and set(metrics) & set(model_labelled())]
     pooled: dict[tuple[str, ...], list[Result]] = {}
     for result, variant in sorted(zip(results, variants(results), strict=True), key=lambda pair: _place(pair[0])):
+        if result.control == "references" and not labelled:
+            continue
         name = _name(result)
         seeds = pooled.setdefault((name, result.sampler or "", result.captions or "", variant), [])
         if all(other.seed != result.seed for other in seeds):
             seeds.append(result)
     labels = [place for place in range(4) if any(key[place] for key in pooled)]
     shown = [metric for metric in metrics if any(metric in result.scores for result in results)]
-    compared = [metric for metric in shown if metric in ("cider", "meteor", "coverage")] or shown[:1]
+    compared = [metric for metric in shown if metric in ("cider", "meteor", "coverage", "good", "false")] or shown[:1]
     if not any(result.differences for result in results):
         compared = []
     header = [("Model", "Sampler", "Captions", "Settings")[place] for place in labels]
@@ -119,18 +133,47 @@ def _table(results: list[Result], metrics: Sequence[str]) -> Table:
         row = [key[place] for place in labels]
         if len(seeds) > 1:
             row[0] += f" ({len(seeds)} seeds)"
-        row += [_cell(seeds, metric, with_interval=metric == "cider" or len(shown) <= 3) for metric in shown]
+        row += [_cell(seeds, metric, with_interval=metric in WITH_INTERVAL or len(shown) <= 3) for metric in shown]
         rows.append(row + [_difference(seeds, metric) for metric in compared])
     first = max(results, key=lambda result: result.n_images)
     title = f"{first.dataset} {first.split}: {first.n_images:,} of {first.n_listed:,} photographs"
     if first.data:
         title += f" in {first.data}"
-    notes = [_lacking(result) for result in results if result.lacking]
+    notes = []
+    if labelled:
+        title += f", model-labelled by {labelled[0].judge}"
+        notes += _labelling(labelled)
+    notes += [_lacking(result) for result in results if result.lacking]
     notes += [_stale(result) for result in results if result.stale and not result.control]
     notes += _rivals(result for seeds in pooled.values() for result in seeds)
     if first.n_images < LEAST_FOR_INTERVAL:
         notes.append(f"With fewer than {LEAST_FOR_INTERVAL} photographs there are no intervals.")
     return Table(title, header, rows, len(labels), notes, shown, list(pooled.values()))
+
+
+def _labelling(results: list[Result]) -> list[str]:
+    """Who labelled what, and what a reader must allow for."""
+    first = max(results, key=_asked)
+    notes = [
+        f"Good % and False % are model-labelled by {first.judge}, which was not told whose questions they were, on "
+        f"{_asked(first):,} of the photographs. They compare only with others of {first.labelling}."
+    ]
+    if _asked(first) < LEAST_FOR_INTERVAL <= first.n_images:
+        notes.append(f"With fewer than {LEAST_FOR_INTERVAL} labelled photographs they have no intervals.")
+    if own := dict.fromkeys(result.model for result in results if result.self_judged):
+        notes.append(f"The judge is itself the generator, or a part, of {', '.join(own)}, and may flatter it.")
+    if any(result.lacking for result in results):
+        notes.append("A photograph without a question counts as false.")
+    for result in (result for result in results if result.unlabelled):
+        notes.append(
+            f"Labelling failed for {_system(result)} on {len(result.unlabelled):,} of {_asked(result):,} photographs, "
+            f"which are left out until a run labels them: {_some(result.unlabelled)}."
+        )
+    return notes
+
+
+def _asked(result: Result) -> int:
+    return result.n_labelled + len(result.unlabelled)
 
 
 def _rivals(results: Iterable[Result]) -> list[str]:
@@ -140,7 +183,7 @@ def _rivals(results: Iterable[Result]) -> list[str]:
         if rival := result.against:
             if result.against_seed not in (None, result.seed or 0):
                 rival += f" with seed {result.against_seed}"
-            names.setdefault(rival, {})[f"{_name(result)} {result.sampler or ''}".strip()] = None
+            names.setdefault(rival, {})[_system(result)] = None
     if len(names) == 1:
         return [f"Δ is the difference from {next(iter(names))}."]
     return [f"Δ is the difference from {rival} for: {'; '.join(own)}." for rival, own in names.items()]
@@ -152,14 +195,21 @@ def _name(result: Result) -> str:
     return f"({result.control})" if result.control else result.model
 
 
+def _system(result: Result) -> str:
+    return f"{_name(result)} {result.sampler or ''}".strip()
+
+
+def _some(image_ids: Sequence[str]) -> str:
+    names = ", ".join(image_ids[:NAMED])
+    if len(image_ids) > NAMED:
+        names += f" and {len(image_ids) - NAMED:,} more, which `vqg compare --json` lists"
+    return names
+
+
 def _lacking(result: Result) -> str:
-    lacking = result.lacking
-    names = ", ".join(lacking[:NAMED])
-    if len(lacking) > NAMED:
-        names += f" and {len(lacking) - NAMED:,} more, which `vqg compare --json` lists"
     return (
-        f"{result.model} {result.sampler} has no question for {len(lacking):,} of the "
-        f"{result.n_images:,} photographs, which score 0: {names}."
+        f"{result.model} {result.sampler} has no question for {len(result.lacking):,} of the "
+        f"{result.n_images:,} photographs, which score 0: {_some(result.lacking)}."
     )
 
 
@@ -168,7 +218,7 @@ def _stale(result: Result) -> str:
 
 
 def _place(result: Result) -> int:
-    return [None, "wrong-image", "constant", "random", "human"].index(result.control)
+    return [None, "wrong-image", "constant", "random", "human", "references"].index(result.control)
 
 
 def _cell(seeds: list[Result], metric: str, *, with_interval: bool) -> str:

@@ -20,9 +20,13 @@ class _System:
     def cider(self) -> float:
         return mean(result.cider for result in self.seeds)
 
-    def card(self) -> Scorecard:
-        """CIDEr's statistics over all the seeds, so that a lucky one decides nothing."""
-        return Scorecard({"cider": np.mean([one.card().blocks["cider"] for one in self.seeds], 0)})
+    @property
+    def good(self) -> float:
+        return mean(result.scores["good"] for result in self.seeds)
+
+    def card(self, metric: str = "cider") -> Scorecard:
+        """Its statistics over all the seeds, so that a lucky one decides nothing."""
+        return Scorecard({metric: np.mean([one.card().blocks[metric] for one in self.seeds], 0)})
 
 
 def verdict(results: Sequence[Result]) -> list[str]:
@@ -52,6 +56,25 @@ def _of_table(results: list[Result]) -> list[str]:
     constants = [result for result in results if result.control == "constant"]
     if constants:
         sentences.append(_against_constant(best, _System("constant", constants[:1])))
+    labelled = [result for result in results if not result.control and result.intervals.get("good")]
+    for labelling in dict.fromkeys(result.labelling for result in labelled):
+        sentences += _by_labels([result for result in labelled if result.labelling == labelling])
+    return sentences
+
+
+def _by_labels(results: list[Result]) -> list[str]:
+    """They are all of one judge."""
+    best, *others = sorted(_ranked(results), key=lambda system: -system.good)
+    first = best.seeds[0]
+    sentences = [f"As model-labelled by {first.judge}, {best.good:.1f}% of the questions of {best.name} are good."]
+    if others and round(best.good, 1) == round(others[0].good, 1):
+        sentences.append(f"It ties with {others[0].name}, and none has more.")
+    elif others:
+        _, low, _ = best.card("good").differences(others[0].card("good")).get("good", [None] * 3)
+        lead = "is clear" if low is not None and low > 0 else "could be chance"
+        sentences.append(f"Its lead over the next, {others[0].name}, with {others[0].good:.1f}%, {lead}.")
+    if first.self_judged:
+        sentences.append("That judge is itself its generator, or a part of it, and may flatter it.")
     return sentences
 
 

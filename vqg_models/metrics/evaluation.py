@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from vqg_models.chat.labels import Label
 from vqg_models.metrics import meteor
 from vqg_models.metrics.diversity import diversity
 from vqg_models.metrics.references import DocumentFrequency, References
@@ -33,6 +34,7 @@ class Evaluation:
     seen: Container[str] | None = None  # The training questions, as sentences.
     photographs: Sequence[Photograph] | None = None  # `vqg score` has none.
     cache: Path | None = None  # A folder for what is costly to work out again.
+    labels: Sequence[Sequence[Label] | None] | None = None  # A chat model's. A photograph may have None.
     aligning: Future[list[np.ndarray]] | None = None
 
     @cached_property

@@ -9,7 +9,7 @@ import numpy as np
 from vqg_models.metrics.evaluation import Evaluation
 from vqg_models.parts import Part
 
-Input = Literal["references", "training questions", "pictures", "java"]
+Input = Literal["references", "training questions", "pictures", "java", "labels"]
 
 
 class Metric(Part, ABC):

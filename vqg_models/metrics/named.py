@@ -5,6 +5,7 @@ from typing import get_args
 
 from vqg_models.errors import VqgError, unknown
 from vqg_models.metrics.grounding import Grounding
+from vqg_models.metrics.labelled import FalsePremise, Good
 from vqg_models.metrics.meteor_scores import Coverage, DistinctMeteor, Meteor
 from vqg_models.metrics.metric import Input, Metric, Oracle, SentenceMetric
 from vqg_models.metrics.overlap import Bleu, Cider, RougeL
@@ -19,6 +20,8 @@ ACCURACY: dict[str, SentenceMetric] = {
 }
 BUILT_IN: dict[str, Metric] = {
     **ACCURACY,
+    "good": Good(),
+    "false": FalsePremise(),
     "grounding": Grounding(),
     **{f"oracle_{name}": Oracle(metric) for name, metric in ACCURACY.items()},
     "strength": Strength(),
@@ -43,6 +46,11 @@ def all_metrics() -> dict[str, Metric]:
 
 def plug_in_metrics() -> list[str]:
     return [name for name in all_metrics() if name not in BUILT_IN]
+
+
+def model_labelled() -> list[str]:
+    """The metrics that rest on a chat model's labels. They compare only under one judge."""
+    return [name for name, metric in all_metrics().items() if "labels" in metric.inputs]
 
 
 def metric_named(name: str) -> Metric:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from vqg_models.chat.labels import Label
 from vqg_models.errors import VqgError
 from vqg_models.metrics.evaluation import Evaluation, Map
 from vqg_models.metrics.meteor_scores import align_all
@@ -26,6 +27,7 @@ def score(
     spread: Map = map,
     photographs: Sequence[Photograph] | None = None,
     cache: Path | None = None,
+    labels: Sequence[Sequence[Label] | None] | None = None,
     without: Container[str] = (),
 ) -> Scorecard:
     """Score each photograph's candidates against its references, by every metric whose inputs are given.
@@ -40,13 +42,14 @@ def score(
         "training questions": seen is not None,
         "pictures": photographs is not None and cache is not None,
         "java": with_meteor,
+        "labels": labels is not None,
     }
     metrics = {
         name: metric
         for name, metric in all_metrics().items()
         if name not in without and (sets or not metric.of_sets) and all(given[need] for need in metric.inputs)
     }
-    evaluation, blocks = Evaluation(candidates, references, seen, photographs, cache), {}
+    evaluation, blocks = Evaluation(candidates, references, seen, photographs, cache, labels), {}
     with ThreadPoolExecutor(1) as background:  # Java aligns while the other metrics are worked out.
         if with_meteor and references:
             evaluation.aligning = background.submit(
