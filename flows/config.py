@@ -27,7 +27,7 @@ from vqg_models.gpus import has_gpu
 
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.yaml"))}
 ON_CPU = "on_cpu."  # A file's defaults for a machine without a GPU.
-SYSTEM, DEFINE = "systems.", "define."
+SYSTEM, DEFINE, SERVER = "systems.", "define.", "servers."
 _PATHS = ("data.path", "features.weights", "place.weights")
 _FOR_MODELS = ("captions", "define.", "exemplars.", "features.", "generate.premise_check", "place.", "train.", "vocab.")
 Data = Path | str | Sequence[Path | str] | None
@@ -42,6 +42,8 @@ class Config(Settings):
     """`define.NAME.SETTING` gives [one model](models.md#naming-your-own) its own kind, settings and judge."""
     systems: dict[Annotated[str, Field(pattern=r"^\w[\w.-]{0,59}$")], Path] = Field({})
     """`systems.NAME=FILE` scores another system's questions as the model NAME."""
+    servers: dict[str, str] = Field({})
+    """`servers.NAME=URL` has the chat model NAME on that [server](servers.md). Any other is loaded here."""
     seeds: list[Annotated[int, Field(ge=0, lt=2**31)]] = Field([0], min_length=1)
     """Each model is trained and sampled once for each."""
     captions: CaptionChoice = "auto"
@@ -211,10 +213,11 @@ def _flat(document: dict[Any, Any], folder: Path, prefix: str = "") -> dict[str,
         if key.startswith(SYSTEM):
             values[key] = _absolute(key, value, folder)
             continue
-        if key.startswith(DEFINE) and key.count(".") > 1 and not isinstance(value, dict):
+        is_definition = key.startswith(DEFINE) and key.count(".") > 1
+        if key.startswith(SERVER) or (is_definition and not isinstance(value, dict)):
             values[key] = value
             continue
-        if key not in _DECLARED or key in ("systems", "define"):
+        if key not in _DECLARED or key in ("systems", "define", "servers"):
             if not isinstance(value, dict):
                 raise unknown("setting", key, _DECLARED)
             values |= _flat(value, folder, f"{key}.")

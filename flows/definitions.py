@@ -14,7 +14,7 @@ from vqg_models.judges.judge import Judge
 from vqg_models.judges.named import all_judges, usual_judge
 from vqg_models.recipe import Recipe, stored_recipe
 
-CONTROLS = ("constant", "random", "human")
+CONTROLS = ("constant", "random", "human", "references")
 NO_JUDGE = "none"
 # A pool's members are folders inside its own, and inputs of its training, beside these.
 _TAKEN = (*CONTROLS, "controls", "captioner", "embeddings", "exemplars", "features", "judge", "merge", "place", "vocab")

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from vqg.flows import environment
@@ -21,10 +22,9 @@ from vqg.tasks.champions.contestant import Validation
 from vqg.tasks.champions.record import all_data
 from vqg.tasks.champions.updating import challenge_champions, note_data
 from vqg.tasks.features.step import Features
-from vqg.tasks.fetch.step import Fetch
 from vqg.tasks.merge.step import Merge
 from vqg.tasks.mlflow import tracking
-from vqg.tasks.step import Spread, Step
+from vqg.tasks.step import Spread, Step, runtime_in
 from vqg.tasks.train.step import EPOCHS, HISTORY, Train
 from vqg_models.errors import VqgError
 from vqg_models.generators.recurrent.recipes import CAPTIONER
@@ -51,8 +51,9 @@ class Execution:
         everything = plan_sweep(sweep, workspace) if sweep else plan(config, workspace)
         self.steps = selection.of(everything)
         for step in self.steps:
-            if isinstance(step, Fetch):
-                step.retries = selection.may_build(step)
+            step.retries = selection.may_build(step)
+        self.servers = {name: url for one in (config, *self.sweep.values()) for name, url in one.servers.items()}
+        self.runtime = partial(runtime_in, workspace, config.device, self.servers)
         self.whole = len(self.steps) == len(everything)
         self.done: dict[Step, Artifact] = {}
         self.built: list[str] = []
@@ -135,7 +136,7 @@ class Execution:
         if isinstance(step, Train):
             with self._saving:
                 self._training[step] = self.workspace.store.work_folder(step.identity(self.workspace, found)) / EPOCHS
-        artifact = step.run(self.workspace, found, spread, forced=step.stage in self.selection.force)
+        artifact = step.run(self.workspace, found, spread, self.runtime, forced=step.stage in self.selection.force)
         self._note_data(step, artifact)
         with self._saving:
             self.done[step] = artifact

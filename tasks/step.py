@@ -5,6 +5,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, get_args
 
@@ -14,6 +15,7 @@ from vqg.storage.facts import Facts
 from vqg.storage.store import Artifact, Identity
 from vqg.storage.workspace import Workspace
 from vqg_models.errors import VqgError
+from vqg_models.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +45,14 @@ class Settings(BaseModel):
         return {f"{section}.{name}": value for name, value in self.model_dump(mode="json", exclude={*without}).items()}
 
 
+def runtime_in(workspace: Workspace, device: Device, servers: Mapping[str, str]) -> Runtime:
+    """For the machine that calls it, which may be a worker."""
+    from vqg_models.devices import choose_device
+
+    cache = workspace.cache
+    return Runtime(choose_device(device).type, cache / "graphs", servers=servers, replies=cache / "replies")
+
+
 @dataclass(frozen=True)
 class Job:
     workspace: Workspace
@@ -51,6 +61,7 @@ class Job:
     work: Path  # Still there after a crash.
     spread: Spread  # `map`, in this process or over a cluster.
     forced: bool
+    runtime: Callable[[], Runtime]  # Makes one with the run's device and servers.
 
 
 @dataclass(frozen=True)
@@ -66,6 +77,7 @@ class Step(ABC):
     stage: ClassVar[str]
     version: ClassVar[int] = 1
     shortcuts: ClassVar[tuple[str, ...]] = ()  # Needs that save work, and do not decide the result.
+    retries = True  # Whether this run may build it, and so try again what failed the last time.
 
     def __init__(self, name: str, settings: dict[str, Any], /, **needs: "Step | None") -> None:
         self.name = name
@@ -90,6 +102,10 @@ class Step(ABC):
         """A reason to build again although nothing in the identity changed."""
         return None
 
+    def requests(self, merged: Artifact) -> int:
+        """How many it will send to chat models, if no reply is cached and each is good."""
+        return 0
+
     def tidy(self, workspace: Workspace, artifact: Artifact) -> None:  # noqa: B027
         """Remove what was kept for resuming, now that the result is committed."""
 
@@ -111,16 +127,24 @@ class Step(ABC):
     def last_built(self, workspace: Workspace) -> Artifact | None:
         return next((one for one in workspace.store.all(self.stage) if one.identity.name == self.name), None)
 
-    def run(self, workspace: Workspace, found: Found, spread: Spread = map, *, forced: bool = False) -> Artifact:
+    def run(
+        self,
+        workspace: Workspace,
+        found: Found,
+        spread: Spread = map,
+        runtime: Callable[[], Runtime] | None = None,
+        *,
+        forced: bool = False,
+    ) -> Artifact:
         """The step's artifact, built now unless another run has just done so."""
-        identity = self.identity(workspace, found)
+        identity, runtime = self.identity(workspace, found), runtime or partial(runtime_in, workspace, "auto", {})
         with workspace.store.lock(identity):
             verdict = self.check(workspace, found)
             if verdict.artifact and not forced:
                 return verdict.artifact
             log.info("%s: %s", self, "forced" if forced else verdict.reason)
             artifact = workspace.store.commit(
-                identity, lambda out, work: self.build(Job(workspace, found, out, work, spread, forced))
+                identity, lambda out, work: self.build(Job(workspace, found, out, work, spread, forced, runtime))
             )
         self.tidy(workspace, artifact)
         return artifact

@@ -14,7 +14,10 @@ from vqg_models.errors import VqgError
 if TYPE_CHECKING:
     from vqg.flows.execution import Execution
 
-SUMMARY_METRICS = ("bleu4", "meteor", "cider", "grounding", "strength", "inventiveness", "distinct_meteor", "malformed")
+SUMMARY_METRICS = (
+    *("bleu4", "meteor", "cider", "good", "false", "grounding"),
+    *("strength", "inventiveness", "distinct_meteor", "malformed"),
+)
 
 
 def run(
