@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self, get_args, get_origin
 
 import yaml
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 from pydantic.fields import FieldInfo
 
 from vqg.flows.definitions import CONTROLS, Definitions, with_members
@@ -21,6 +21,7 @@ from vqg.tasks.score.step import ScoreSettings
 from vqg.tasks.step import Device, Settings
 from vqg.tasks.train.settings import TrainSettings
 from vqg.tasks.vocab import VocabSettings
+from vqg_models.chat.address import chat_address
 from vqg_models.errors import VqgError, unknown
 from vqg_models.generators.named import all_generators
 from vqg_models.gpus import has_gpu
@@ -60,6 +61,14 @@ class Config(Settings):
     generate: GenerateSettings = GenerateSettings()
     score: ScoreSettings = ScoreSettings()
 
+    @field_validator("servers", mode="before")
+    @classmethod
+    def _check_servers(cls, servers: Any) -> Any:
+        """Before anything is saved or quoted, since a pasted address may hold a secret."""
+        for address in servers.values() if isinstance(servers, dict) else ():
+            chat_address(str(address))
+        return servers
+
     @model_validator(mode="after")
     def _check_systems(self) -> Self:
         if not self.models and not self.systems:
@@ -73,9 +82,8 @@ class Config(Settings):
 
     @property
     def definitions(self) -> Definitions:
-        return Definitions(
-            self.define, self.train.model_dump(exclude_none=True) | self.vocab.model_dump(exclude_none=True)
-        )
+        shared = self.train.model_dump(exclude_none=True) | self.vocab.model_dump(exclude_none=True)
+        return Definitions(self.define, shared, self.servers)
 
     def unread(self) -> set[str]:
         """The names of the settings that are for models, and that none of these reads."""
@@ -218,6 +226,8 @@ def _flat(document: dict[Any, Any], folder: Path, prefix: str = "") -> dict[str,
             values[key] = value
             continue
         if key not in _DECLARED or key in ("systems", "define", "servers"):
+            if key in ("server", "servers") and not isinstance(value, dict):
+                raise VqgError("A server is given for a model's name, as in servers.NAME=URL.")
             if not isinstance(value, dict):
                 raise unknown("setting", key, _DECLARED)
             values |= _flat(value, folder, f"{key}.")

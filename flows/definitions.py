@@ -1,18 +1,21 @@
 """A run's models, from their kinds, the run's `train` settings and each one's own under `define`."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from vqg.tasks.train.settings import checked, checked_shares
+from vqg_models.chat.part import ChatPart
 from vqg_models.errors import VqgError, unknown
 from vqg_models.generators.named import all_generators
 from vqg_models.generators.pool import Pool
 from vqg_models.judges.judge import Judge
 from vqg_models.judges.named import all_judges, usual_judge
 from vqg_models.recipe import Recipe, stored_recipe
+
+P = TypeVar("P")
 
 CONTROLS = ("constant", "random", "human", "references")
 NO_JUDGE = "none"
@@ -24,6 +27,7 @@ _TAKEN = (*CONTROLS, "controls", "captioner", "embeddings", "exemplars", "featur
 class Definitions:
     own: Mapping[str, Any]  # By NAME.SETTING.
     shared: Mapping[str, Any]  # For every generator that has such a setting.
+    served: Collection[str] = ()  # The names of the chat models that have a server.
 
     @property
     def names(self) -> list[str]:
@@ -42,6 +46,7 @@ class Definitions:
         if isinstance(generator, Pool) and (members := _taken("members", own)):
             generator = replace(generator, shares=checked_shares(members, f"define.{name}.members"))
         generator = generator.configured({**self.shared, **checked(generator, own, f"define.{name}")})
+        generator = self._placed(generator, f"train.base=NAME or define.{name}.base=NAME")
         if theirs:
             generator.check_continues(theirs.generator)
         recipe = Recipe(name, kind, generator)
@@ -52,7 +57,17 @@ class Definitions:
         usual = (
             theirs.judge if theirs else usual_judge(kind, {one.generator.needs.base for one in with_members(recipe)})
         )
-        return replace(recipe, judge=_judge(name, usual, judging))
+        judge = _judge(name, usual, judging)
+        if isinstance(judge, ChatPart) and isinstance(generator, ChatPart) and not judge.base:
+            judge = replace(judge, base=generator.base)
+        return replace(recipe, judge=self._placed(judge, f"define.{name}.judge.base=NAME"))
+
+    def _placed(self, part: P, naming: str) -> P:
+        if not isinstance(part, ChatPart):
+            return part
+        if not part.base:
+            raise VqgError(f"Say which chat model with {naming}. If it is on a server, add servers.NAME=URL.")
+        return part.placed(served=part.base in self.served)
 
     def _kind(self, name: str, kind: object) -> str:
         if name in all_generators():

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import cast
 
-from vqg.flows.config import Config, Data, load_configs
+from vqg.flows.config import SERVER, Config, Data, load_configs
 from vqg.flows.plan import in_order, scorings, with_report
 from vqg.storage.workspace import Workspace
 from vqg.tasks.score.step import Scoring
@@ -31,6 +31,8 @@ def load_sweep(source: str, overrides: Sequence[str], data: Data, sweeps: Sequen
             raise VqgError(f"--sweep has {key} twice. Give all its values at once.")
         if key == "name":
             raise VqgError("--sweep cannot vary name: a sweep is one run.")
+        if key.startswith(SERVER):
+            raise VqgError("--sweep cannot vary a server: results go by a model's name. Sweep train.base=A,B.")
         if key == "data.path" and data:
             raise VqgError("Give --data or --sweep data.path=A,B, not both.")
         axes[key] = [f"{key}={value}" for value in dict.fromkeys(values)]

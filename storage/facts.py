@@ -43,6 +43,7 @@ class Facts(TypedDict, total=False):
     val_loss: float
     # generate
     system: dict[str, Any]  # The fields of a Description.
+    failed: dict[str, str]  # By image id, why a chat model's reply was of no use.
     # score
     results: list[dict[str, Any]]  # Each has a Result's fields, with the scores among them.
     too_few: list[dict[str, Any]]

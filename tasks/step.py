@@ -15,6 +15,7 @@ from vqg.storage.facts import Facts
 from vqg.storage.store import Artifact, Identity
 from vqg.storage.workspace import Workspace
 from vqg_models.errors import VqgError
+from vqg_models.gpus import device_type
 from vqg_models.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -47,10 +48,8 @@ class Settings(BaseModel):
 
 def runtime_in(workspace: Workspace, device: Device, servers: Mapping[str, str]) -> Runtime:
     """For the machine that calls it, which may be a worker."""
-    from vqg_models.devices import choose_device
-
     cache = workspace.cache
-    return Runtime(choose_device(device).type, cache / "graphs", servers=servers, replies=cache / "replies")
+    return Runtime(device_type(device), cache / "graphs", servers=servers, replies=cache / "replies")
 
 
 @dataclass(frozen=True)

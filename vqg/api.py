@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,28 +12,72 @@ from vqg_models.errors import VqgError
 
 if TYPE_CHECKING:
     from vqg_models.questioner import Questioner
+    from vqg_models.recipe import Recipe
 
 PathLike = str | os.PathLike[str]
+LOCAL = "local"
 
 
-def load(path: PathLike | None = None, model: str | None = None, device: str = "auto") -> "Questioner":
+def load(
+    path: PathLike | None = None,
+    model: str | None = None,
+    device: str = "auto",
+    *,
+    base: PathLike | None = None,
+    server: str | None = None,
+    judge: str | None = None,
+    judge_server: str | None = None,
+) -> "Questioner":
     """Open a model folder, or a workspace's model: the one named, or else the champion of its latest data.
 
-    Where no model has been trained on real photographs, that is `starter`.
+    Where no model has been trained on real photographs, that is `starter`. `base` is any vision-language model in
+    their place, on `server` or else in this process. `judge` is one to check the questions, on `judge_server` or
+    else on `server`. With neither, or with `judge_server="local"`, it is in this process.
     """
     from vqg.storage.workspace import Workspace
-    from vqg.tasks.champions.choosing import find_model
+    from vqg.tasks.champions.choosing import find_model_or_base
+    from vqg_models.judges.named import named_judge
     from vqg_models.model_card import CARD
+    from vqg_models.recipe import stored_recipe
 
     with _as_vqg_error():
         workspace = Workspace(path)
         if path is not None and not workspace.root.exists():
             raise VqgError(f"{path} does not exist. Give a workspace or a model's folder, or nothing for starter.")
-        folder = workspace.root if (workspace.root / CARD).exists() else find_model(workspace, model)
+        if not (workspace.root / CARD).exists():
+            name = None if base is None else os.fspath(base)
+            folder = find_model_or_base(workspace, model, name, served=server is not None)
+        elif base is None:
+            folder = workspace.root
+        else:
+            raise VqgError(f"{workspace.root} is a model's folder. Give that or a base, not both.")
         graphs = _graphs_of_its_workspace(folder)
+    recipe = stored_recipe(folder)
+    if judge is not None:
+        if judge_server == LOCAL:
+            is_served, judge_server = False, None
+        else:
+            is_served = bool(judge_server or server)
+        recipe = replace(recipe, judge=named_judge(judge, served=is_served))
+    servers = _servers(recipe, server, judge_server)
     from vqg_models.questioner import Questioner
 
-    return Questioner(folder, graphs, device)
+    questioner = Questioner(folder, graphs, device, servers=servers)
+    questioner.model.judge = recipe.judge
+    return questioner
+
+
+def _servers(recipe: "Recipe", server: str | None, judge_server: str | None) -> dict[str, str]:
+    """An address that nothing would use is a mistake, and the user should not think that it was asked."""
+    from vqg_models.chat.address import chat_address
+
+    if judge_server is not None and not (recipe.has_served_judge and judge_server != LOCAL):
+        raise VqgError("--judge-server needs the name of a chat model. Add --judge NAME.")
+    server, judge_server = (None if one is None else chat_address(one) for one in (server, judge_server))
+    servers = recipe.servers(server, judge_server)
+    if server and server not in servers.values():
+        raise VqgError(f"The model {recipe.name} uses no server. Name one of the server's models with --base NAME.")
+    return servers
 
 
 def _graphs_of_its_workspace(model: Path) -> Path | None:

@@ -13,6 +13,7 @@ class Candidates:
     questions: list[Question]
     weights: list[float]
     merits: list[float] | None = None  # From 0 to 1: how much a judge favours each.
+    failure: str | None = None  # Why there are none, if a reply failed. Asking again may help.
 
     @staticmethod
     def of(weighted: Mapping[str, float] | Mapping[Question, float]) -> "Candidates":

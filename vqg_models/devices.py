@@ -6,17 +6,11 @@ from functools import cache
 import torch
 from threadpoolctl import ThreadpoolController
 
-from vqg_models.errors import VqgError
-from vqg_models.gpus import has_gpu
+from vqg_models.gpus import device_type
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    if name == "cuda" and not has_gpu():
-        raise VqgError(
-            f"device=cuda, but there is no GPU that PyTorch {torch.__version__} can use. If you have one, update its "
-            "driver, or install a PyTorch that is built for it. Otherwise use device=auto or device=cpu."
-        )
-    return torch.device("cuda" if name != "cpu" and has_gpu() else "cpu")
+    return torch.device(device_type(name))
 
 
 def has_bfloat16(device: torch.device) -> bool:

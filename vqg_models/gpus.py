@@ -3,7 +3,24 @@
 import ctypes
 import re
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
+
+from vqg_models.errors import VqgError, unknown
+
+DEVICES = ("auto", "cpu", "cuda")
+
+
+def device_type(name: str) -> str:
+    """`cpu` or `cuda`. Only a GPU makes it import PyTorch."""
+    if name not in DEVICES:
+        raise unknown("device", name, DEVICES)
+    if name == "cuda" and not has_gpu():
+        raise VqgError(
+            f"device=cuda, but there is no GPU that PyTorch {version('torch')} can use. If you have one, update its "
+            "driver, or install a PyTorch that is built for it. Otherwise use device=auto or device=cpu."
+        )
+    return "cuda" if name != "cpu" and has_gpu() else "cpu"
 
 
 @cache

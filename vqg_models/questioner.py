@@ -4,35 +4,40 @@ import contextlib
 import hashlib
 import math
 import os
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property, partial
 from itertools import repeat, tee
 from operator import itemgetter
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, NotRequired, TypedDict, cast
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, NotRequired, TypedDict, cast
 
 import numpy as np
 from PIL import Image
 
-from vqg_models.devices import choose_device, half_the_threads
+from vqg_models.chat.chat import BadReply
 from vqg_models.errors import VqgError, unknown
-from vqg_models.model import SLOW_BATCH, Model
+from vqg_models.gpus import device_type
+from vqg_models.judges.chat import ChatJudge
+from vqg_models.model import Model
 from vqg_models.photograph import FEATURES, Photograph, encoder_folder
 from vqg_models.question import QUESTION_STYLES, Question, texts_of
 from vqg_models.request import Request
 from vqg_models.runtime import Runtime
 from vqg_models.samplers import MAX_BEAMS, Choosing, parse_sampler
-from vqg_models.streams import chunks, cores
+from vqg_models.streams import chunks, cores, for_some
 from vqg_models.text import MAX_CHARACTERS, tokenize
 from vqg_models.vision.blank import is_blank
-from vqg_models.vision.encoder import Encoder, Features, runnable
 from vqg_models.vision.folders import pictures_in
 from vqg_models.vision.pictures import PictureError, decode, decode_square, read_file, read_open_file
 from vqg_models.vision.spec import EncoderSpec
 
+if TYPE_CHECKING:  # They import PyTorch, which a model on a server does without.
+    from vqg_models.vision.encoder import Encoder, Features
+
 Picture = str | os.PathLike[str] | Image.Image | bytes | BinaryIO
 Captions = str | Iterable[str | None] | None  # One for all the pictures, or one for each.
 Captioned = tuple[Path | Image.Image | bytes, str | None]
+Seen = tuple[str | None, Photograph | PictureError]
 BATCH = 32
 MAX_PREFIX_WORDS = 12
 
@@ -57,6 +62,7 @@ class Reply(NamedTuple):
     questions: list[Question]
     error: str | None = None  # Why there are none.
     note: str | None = None  # Why there are few.
+    failed: bool = False  # Whether the error is a chat model's failed reply, so that asking again may help.
 
     def plain(self) -> Answer:
         answer, questions = Answer(image=self.image, model=self.model), self.questions
@@ -72,17 +78,27 @@ class Reply(NamedTuple):
 
 
 class Questioner:
-    def __init__(self, folder: Path, graphs: Path | None = None, device: str = "auto") -> None:
+    def __init__(
+        self,
+        folder: Path,
+        graphs: Path | None = None,
+        device: str = "auto",
+        *,
+        servers: Mapping[str, str] | None = None,
+        replies: Path | None = None,
+    ) -> None:
         """`graphs` is where the prepared backbone is kept. By default it is the Hugging Face cache."""
-        self.folder, self.runtime = folder, Runtime(choose_device(device).type, graphs)
+        self.folder, self.runtime = folder, Runtime(device_type(device), graphs, servers=servers or {}, replies=replies)
         self.model = Model.load(folder, self.runtime)
 
     @cached_property
-    def encoders(self) -> dict[str, Encoder]:
+    def encoders(self) -> dict[str, "Encoder"]:
         encoders = {}
         needs = self.model.generator.needs
         with_grid = {FEATURES[name].encoder for name in needs.features if FEATURES[name].array == "grid"}
         for name in needs.encoders:
+            from vqg_models.vision.encoder import Encoder, runnable
+
             folder = encoder_folder(self.folder, name)
             spec = runnable(EncoderSpec.load(folder), self.runtime.device)
             encoders[name] = Encoder(spec, folder, self.runtime.graphs, self.runtime.device, grid=name in with_grid)
@@ -101,9 +117,10 @@ class Questioner:
         sampler: str | None = None,
         about: str | None = None,
         premise_check: bool = True,
+        instruction: str | None = None,
     ) -> list[Answer]:
         """One answer for each picture: a path, each picture in a folder, a PIL image or a file's bytes."""
-        request = self.request(n, seed, style, starts_with, sampler, about, premise_check=premise_check)
+        request = self.request(n, seed, style, starts_with, sampler, about, premise_check=premise_check, instruction=instruction)
         return [reply.plain() for reply in self.stream(images, request, caption)]
 
     def request(
@@ -116,6 +133,7 @@ class Questioner:
         about: str | None = None,
         *,
         premise_check: bool = True,
+        instruction: str | None = None,
     ) -> Request:
         model = self.model
         if not 1 <= n <= MAX_BEAMS:
@@ -135,8 +153,14 @@ class Questioner:
         if about and not 1 <= len(tokenize(topic)) <= MAX_PREFIX_WORDS:
             raise VqgError(f"A topic must have from 1 to {MAX_PREFIX_WORDS} words.")
         chosen = parse_sampler(sampler) if sampler else model.generator.sampler_for(n, style or model.default_style)
+        if premise_check and isinstance(model.judge, ChatJudge) and not isinstance(chosen, Choosing):
+            if sampler:
+                raise VqgError(f"The sampler {sampler} hears no judge. Use diverse-5, or add --no-premise-check.")
+            chosen = parse_sampler(f"diverse-{n}")
+        if len(instruction := (instruction or "").strip()) > MAX_CHARACTERS:
+            raise VqgError(f"An instruction may have at most {MAX_CHARACTERS:,} characters.")
         seed = model.seed if seed is None else seed
-        request = Request(chosen, style or model.default_style, seed, prefix, topic, premise_check)
+        request = Request(chosen, style or model.default_style, seed, prefix, topic, premise_check, instruction=instruction)
         model.check(request)
         return request
 
@@ -144,20 +168,29 @@ class Questioner:
         self, images: Picture | Iterable[Picture], request: Request, caption: Captions = None
     ) -> Iterator[Reply]:
         """Replies as they are ready, in order. Memory does not grow with their number."""
-        captioned = self._captioned(images, caption)
-        is_slow = self.model.generator.is_slow
-        shares_cores = not is_slow and any(one.spec.precision == "int8" for one in self.encoders.values())
-        for batch in chunks(self._looked_at(captioned), SLOW_BATCH if is_slow else BATCH):
-            readable = [seen for _, seen in batch if isinstance(seen, Photograph)]
-            with half_the_threads() if shares_cores else contextlib.nullcontext():
-                written = iter(self.model.write(readable, request))
-            for name, seen in batch:
-                if not isinstance(seen, Photograph):
-                    yield Reply(name, self.model.name, [], str(seen))
-                elif chosen := next(written):
-                    yield Reply(name, self.model.name, list(map(_rounded, chosen)), note=self._why_few(chosen, request))
-                else:
-                    yield Reply(name, self.model.name, [], _why_none(request))
+        looked_at = self._looked_at(self._captioned(images, caption))
+        for (name, seen), chosen in for_some(partial(self._written, request), looked_at, _is_readable):
+            if chosen is None:
+                yield Reply(name, self.model.name, [], str(seen))
+            elif isinstance(chosen, BadReply):
+                yield Reply(name, self.model.name, [], str(chosen), failed=True)
+            elif chosen:
+                yield Reply(name, self.model.name, list(map(_rounded, chosen)), note=self._why_few(chosen, request))
+            else:
+                yield Reply(name, self.model.name, [], _why_none(request))
+
+    def _written(self, request: Request, readable: Iterator[Seen]) -> Iterator[list[Question] | BadReply]:
+        model, photographs = self.model, (cast("Photograph", seen) for _, seen in readable)
+        shares_cores = any(one.spec.precision == "int8" for one in self.encoders.values())
+        if model.generator.is_slow or isinstance(model.judge, ChatJudge) or not shares_cores:
+            yield from model.stream(photographs, request, BATCH)
+            return
+        from vqg_models.devices import half_the_threads
+
+        for batch in chunks(photographs, BATCH):
+            with half_the_threads():
+                written = model.write(batch, request)
+            yield from written
 
     def _captioned(self, images: Picture | Iterable[Picture], caption: Captions) -> Iterator[Captioned]:
         is_one = isinstance(images, str | os.PathLike | Image.Image | bytes) or hasattr(images, "read")
@@ -196,7 +229,7 @@ class Questioner:
             reasons.append("were turned down by its judge")
         return f"only {len(chosen)} of {sampler.count} questions, since the model's others {' or '.join(reasons)}"
 
-    def _looked_at(self, captioned: Iterator[Captioned]) -> Iterator[tuple[str | None, Photograph | PictureError]]:
+    def _looked_at(self, captioned: Iterator[Captioned]) -> Iterator[Seen]:
         """Each picture's path, and the picture with its features or else why it has none."""
         pictures, *copies = tee(captioned, 1 + len(self.encoders))
         streams = [
@@ -208,6 +241,10 @@ class Questioner:
                 yield name, _photograph(picture, dict(zip(self.encoders, results, strict=True)), caption)
             except PictureError as error:
                 yield name, error
+
+
+def _is_readable(seen: Seen) -> bool:
+    return isinstance(seen[1], Photograph)
 
 
 def _rounded(question: Question) -> Question:
@@ -224,7 +261,7 @@ def _why_none(request: Request) -> str:
 
 
 def _photograph(
-    picture: Path | Image.Image | bytes, encoded: dict[str, Features | PictureError], caption: str | None
+    picture: Path | Image.Image | bytes, encoded: dict[str, "Features | PictureError"], caption: str | None
 ) -> Photograph:
     blank = False
     for result in encoded.values():

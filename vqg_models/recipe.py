@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from vqg_models.chat.part import ChatPart
 from vqg_models.errors import VqgError
 from vqg_models.generators.generator import Generator
 from vqg_models.generators.named import all_generators
@@ -27,6 +28,23 @@ class Recipe:
 
     def judge_identity(self) -> dict[str, Any]:
         return {"judge": kind_of(self.judge), **self.judge.identity("judge")} if self.judge else {"judge": "none"}
+
+    def chat_generators(self) -> list[ChatPart]:
+        """Its own, or its members'."""
+        own = [self.generator] if isinstance(self.generator, ChatPart) else []
+        return own + [one for part in self.parts for one in part.chat_generators()]
+
+    @property
+    def has_served_judge(self) -> bool:
+        return isinstance(self.judge, ChatPart) and self.judge.served
+
+    def servers(self, server: str | None, judge_server: str | None = None) -> dict[str, str]:
+        """The user's addresses, by the names of its served models. The judge is on `server` unless it has its own."""
+        servers = {one.base: server for one in self.chat_generators() if one.served and server}
+        if isinstance(judge := self.judge, ChatPart) and judge.served and (address := judge_server or server):
+            if servers.setdefault(judge.base, address) != address:
+                raise VqgError(f"{judge.base} is both the generator and its judge, and so must be on one server.")
+        return servers
 
     def with_members(self, members: list["Recipe"]) -> "Recipe":
         assert isinstance(self.generator, Pool)

@@ -17,6 +17,7 @@ class Request:
     about: str = ""  # A thing or topic to ask about.
     judged: bool = True  # Whether the model's judge, if it has one, is heard.
     widened: int = 0  # How many times the candidates have proved too few.
+    instruction: str = ""  # Whom the questions are for, or how to ask.
 
     @cached_property
     def topic(self) -> Topic | None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 from vqg_models.candidates import Candidates
 from vqg_models.errors import VqgError
 from vqg_models.parts import Part
-from vqg_models.selection.selectors import ByMerit, DiverseSet, Exploration, Selector
+from vqg_models.selection.selectors import ByMerit, DiverseSet, Exploration, InOrder, Selector
 
 if TYPE_CHECKING:
     import numpy as np
@@ -195,6 +195,20 @@ class Worthiest(Choosing):
     selector = ByMerit()
 
 
+class First(Choosing):
+    example, pattern, most = "first-5", rf"first-{_COUNT}", MAX_BEAMS
+    meaning = "The model's own first choices, in its order, with no two that ask the same."
+    selector = InOrder()
+    least_breadth: ClassVar[int] = 5  # So that a smaller set is the start of the usual one.
+
+    @property
+    def breadth(self) -> int:
+        return max(self.count, self.least_breadth)
+
+    def starts(self, other: Sampler) -> bool:
+        return isinstance(other, First) and self.count < other.count <= self.least_breadth
+
+
 class Explore(Choosing):
     example, pattern = "explore-500", rf"explore-{_COUNT}"
     meaning = "A wide range of different questions, best first, up to this count."
@@ -203,7 +217,7 @@ class Explore(Choosing):
 
 SAMPLERS: tuple[type[Sampler], ...] = (
     *(Normal, Uniform, Greedy, Beam, Beams, DiverseBeam),
-    *(Temperature, TopK, Nucleus, Diverse, Worthiest, Explore),
+    *(Temperature, TopK, Nucleus, Diverse, Worthiest, First, Explore),
 )
 
 

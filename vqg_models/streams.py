@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -19,6 +19,37 @@ def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
     iterator = iter(items)
     while chunk := list(islice(iterator, size)):
         yield chunk
+
+
+def for_some(
+    process: Callable[[Iterator[T]], Iterable[R]], items: Iterable[T], is_wanted: Callable[[T], bool], gap: int = 32
+) -> Iterator[tuple[T, R | None]]:
+    """Each item in order, with what `process` gives for it if it is wanted.
+
+    `process` may read ahead. Its stream ends after a `gap` of unwanted items, which would otherwise pile up unseen.
+    """
+    rest, held = iter(items), deque[tuple[T, bool]]()
+
+    def wanted_from(first: T) -> Iterator[T]:
+        passed = 0
+        for item in chain([first], rest):
+            held.append((item, wanted := is_wanted(item)))
+            passed = 0 if wanted else passed + 1
+            if wanted:
+                yield item
+            elif passed == gap:
+                return
+
+    for item in rest:
+        if not is_wanted(item):
+            yield item, None
+            continue
+        for result in process(wanted_from(item)):
+            while not held[0][1]:
+                yield held.popleft()[0], None
+            yield held.popleft()[0], result
+        while held:
+            yield held.popleft()[0], None
 
 
 def threaded(function: Callable[[T], R], items: Iterable[T], threads: int, ahead: int) -> Iterator[R]:

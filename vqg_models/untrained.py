@@ -6,6 +6,8 @@ import tempfile
 from pathlib import Path
 
 from vqg_models.errors import VqgError
+from vqg_models.generators.chat import CHAT, ChatGenerator
+from vqg_models.generators.generator import Generator
 from vqg_models.generators.named import all_generators
 from vqg_models.judges.named import usual_judge
 from vqg_models.model_card import CARD, FORMAT, write_card
@@ -20,8 +22,14 @@ def needs_no_training(kind: str) -> bool:
     return kind in all_generators() and not all_generators()[kind].learns
 
 
-def untrained_folder(kind: str) -> Path:
-    generator = all_generators()[kind]
+def chat_folder(base: str, *, served: bool, instruction: str = "") -> Path:
+    return untrained_folder(CHAT, ChatGenerator(base, instruction=instruction).placed(served=served))
+
+
+def untrained_folder(kind: str, generator: Generator | None = None) -> Path:
+    generator = generator or all_generators()[kind]
+    if isinstance(generator, ChatGenerator) and not generator.base:
+        raise VqgError("Say which chat model with --base NAME, and where it is served with --server URL.")
     if set(generator.needs.encoders) - {"embeddings"}:
         raise VqgError(f"{kind} reads a backbone's features, which a run chooses. Run it with models={kind} first.")
     recipe = Recipe(kind, kind, generator, usual_judge(kind, {generator.needs.base}))

@@ -11,9 +11,10 @@ from vqg.tasks.champions.data import data_with, version_of
 from vqg.tasks.champions.record import OUTDATED, Champions, label, short_id
 from vqg.tasks.train.learned import MODEL
 from vqg_models.errors import VqgError, unknown
+from vqg_models.generators.chat import CHAT
 from vqg_models.generators.vlm.recipes import STARTER
 from vqg_models.model_card import CARD
-from vqg_models.untrained import needs_no_training, untrained_folder
+from vqg_models.untrained import chat_folder, needs_no_training, untrained_folder
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,17 @@ def find_model(workspace: Workspace, name: str | None) -> Path:
         if champions.models[address] / MODEL == folder:
             log.warning("%s %s, and may repeat them.", label(champions.models[address]), OUTDATED)
     return folder
+
+
+def find_model_or_base(
+    workspace: Workspace, name: str | None, base: str | None, *, served: bool, instruction: str = ""
+) -> Path:
+    """As `find_model`, or the folder that describes a chat model."""
+    if base is None:
+        return find_model(workspace, name)
+    if name not in (None, CHAT):
+        raise VqgError("Give --model or --base, not both. To have a chat model check that model, give --judge.")
+    return chat_folder(base, served=served, instruction=instruction)
 
 
 def find_parent(workspace: Workspace, name: str) -> Path:

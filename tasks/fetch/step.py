@@ -59,7 +59,6 @@ class Fetch(Step):
         }
         super().__init__(name, rules | values)
         self.fetch, self.data = settings, data
-        self.retries = True  # Off in a run that may not fetch, which then takes the photographs that there are.
 
     def expired(self, workspace: Workspace, artifact: Artifact) -> str | None:
         is_due = time.time() - artifact.created >= 3600 * self.fetch.retry_hours

@@ -1,11 +1,13 @@
 """A model's questions under one sampler, for every evaluation photograph."""
 
+import logging
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from pydantic import Field
 
@@ -20,8 +22,11 @@ from vqg.tasks.generate.system import Description, System
 from vqg.tasks.generate.written import QUESTIONS, Written, read_written, write_written
 from vqg.tasks.merge.records import style_of
 from vqg.tasks.progress import progress
-from vqg.tasks.step import Device, Found, Job, Settings, Step
+from vqg.tasks.step import Device, Found, Job, Settings, Step, runtime_in
 from vqg.tasks.train.step import MODEL, Train
+from vqg_models.chat.chat import BadReply
+from vqg_models.chat.part import ChatPart, used_in
+from vqg_models.errors import VqgError
 from vqg_models.question import Question
 from vqg_models.recipe import Recipe
 from vqg_models.request import Request
@@ -31,6 +36,9 @@ from vqg_models.streams import chunks
 if TYPE_CHECKING:
     from vqg_models.model import Model
 
+log = logging.getLogger(__name__)
+
+NAMED_FAILURES = 10
 SHARD_QUESTIONS = 50_000
 SHARD_PHOTOGRAPHS = 128
 
@@ -46,32 +54,44 @@ class GenerateSettings(Settings):
     """Whether the models that have a judge, such as the premise check, use it. `vqg ask` has its own switch."""
 
 
+class Saved(TypedDict):
+    """A finished shard."""
+
+    questions: list[list[Question]]
+    failed: dict[str, str]
+    used: dict[str, int]
+
+
 @dataclass(frozen=True)
 class Shard:
     model: Path
     model_digest: str
     device: Device
+    servers: tuple[tuple[str, str], ...]  # A worker takes their key from its own environment.
     request: Request
     stored: StoredPhotographs
     rows: list[dict[str, Any]]
 
-    def write(self) -> list[list[Question]]:
-        graphs = self.stored.library.workspace.cache / "graphs"
-        model = _model(self.model, self.model_digest, self.device, graphs)
-        return model.write(self.stored.photographs(self.rows), self.request)
+    def write(self) -> Saved:
+        model = _model(self.model, self.model_digest, self.stored.library.workspace.root, self.device, self.servers)
+        before, saved = used_in(model.runtime), Saved(questions=[], failed={}, used={})
+        for row, own in zip(self.rows, model.stream(self.stored.photographs(self.rows), self.request), strict=True):
+            if isinstance(own, BadReply):
+                saved["failed"][row["image_id"]] = str(own)
+            saved["questions"].append([] if isinstance(own, BadReply) else own)
+        saved["used"] = dict(used_in(model.runtime) - before)
+        return saved
 
 
 @lru_cache(maxsize=1)
-def _model(folder: Path, digest: str, device: Device, graphs: Path) -> "Model":
-    from vqg_models.devices import choose_device
+def _model(folder: Path, digest: str, workspace: Path, device: Device, servers: tuple[tuple[str, str], ...]) -> "Model":
     from vqg_models.model import Model
-    from vqg_models.runtime import Runtime
 
-    return Model.load(folder, Runtime(choose_device(device).type, graphs))
+    return Model.load(folder, runtime_in(Workspace(workspace), device, dict(servers)))
 
 
-def _saved(rows: list[dict[str, Any]], shard: Path) -> Iterator[Written]:
-    for row, fields in zip(rows, read_json(shard), strict=True):
+def _written(rows: list[dict[str, Any]], shard: Path) -> Iterator[Written]:
+    for row, fields in zip(rows, read_json(shard)["questions"], strict=True):
         yield Written(row["dataset"], row["split"], row["image_id"], row["captions"], list(map(Question._make, fields)))
 
 
@@ -102,15 +122,26 @@ class Generate(System):
         inputs = by_encoder({role: artifact for role, artifact in found.items() if role not in self.shortcuts})
         return inputs | {"training": found["train"].address}  # Its facts name the training, whose twin may exist.
 
+    def expired(self, workspace: Workspace, artifact: Artifact) -> str | None:
+        failed = artifact.facts.get("failed")
+        return f"the replies for {len(failed):,} photographs failed" if failed and self.retries else None
+
+    def requests(self, merged: Artifact) -> int:
+        recipe = self.train.recipe
+        is_judged = self.judged and isinstance(self.sampler, Choosing) and isinstance(recipe.judge, ChatPart)
+        each = 0 if "longer" in self.needs else len(recipe.chat_generators()) + is_judged
+        return each and each * len(self.scope.all_rows(merged))
+
     def build(self, job: Job) -> Facts:
-        if "longer" in job.found:
-            longer = read_written(job.found["longer"])
-            rows = [replace(one, questions=one.questions[: self.sampler.count]) for one in longer]
+        if longer := job.found.get("longer"):
+            rows = [replace(one, questions=one.questions[: self.sampler.count]) for one in read_written(longer)]
             write_written(job.out / QUESTIONS, rows)
-            photographs = len(rows)
+            facts = Facts(photographs=len(rows))
+            if "failed" in longer.facts:
+                facts["failed"] = longer.facts["failed"]
         else:
-            photographs = self._write(job)
-        return {"system": asdict(self._description(job.found["train"])), "photographs": photographs}
+            facts = self._write(job)
+        return facts | {"system": asdict(self._description(job.found["train"]))}
 
     def _description(self, trained: Artifact) -> Description:
         settings = {name: value for name, value in trained.identity.settings.items() if name != "seed"}
@@ -125,23 +156,43 @@ class Generate(System):
             settings=settings | {"features": trained.facts["features"]},
         )
 
-    def _write(self, job: Job) -> int:
+    def _write(self, job: Job) -> Facts:
         groups = self._groups(job.found["merge"])
-        saved = [job.work / f"shard-{number}.json" for number in range(len(groups))]
-        waiting = [number for number, path in enumerate(saved) if not path.exists()]
+        paths = [job.work / f"part-{number}.json" for number in range(len(groups))]
+        waiting = [number for number, path in enumerate(paths) if not path.exists() or read_json(path)["failed"]]
+        failed, used = dict[str, str](), Counter[str]()
         with progress(str(self), sum(len(groups[number]) for number in waiting)) as advance:
             shards = [self._shard(job, groups[number]) for number in waiting]
-            for number, written in zip(waiting, job.spread(Shard.write, shards), strict=True):
-                write_json(saved[number], written)
-                advance(len(written))
-        write_written(job.out / QUESTIONS, chain.from_iterable(map(_saved, groups, saved)))
-        return sum(map(len, groups))
+            for number, saved in zip(waiting, job.spread(Shard.write, shards), strict=True):
+                write_json(paths[number], saved)
+                failed |= saved["failed"]
+                used.update(saved["used"])
+                advance(len(saved["questions"]))
+        write_written(job.out / QUESTIONS, chain.from_iterable(map(_written, groups, paths)))
+        facts = Facts(photographs=sum(map(len, groups)))
+        if used:
+            facts["used"] = dict(used)
+        if failed:
+            facts["failed"] = failed
+            self._tell(failed, len({row["image_id"] for group in groups for row in group}))
+        return facts
+
+    def _tell(self, failed: dict[str, str], photographs: int) -> None:
+        named = "".join(f"\n  {image_id}: {reason}" for image_id, reason in islice(failed.items(), NAMED_FAILURES))
+        if len(failed) == photographs:
+            raise VqgError(f"{self}: no photograph got a usable reply. Try another model, or `vqg ask` on one.{named}")
+        log.warning(
+            "%s: %s of %s photographs got no usable reply, which counts against its scores. The next run asks for "
+            "them again, and this step's manifest names them all.%s",
+            *(self, f"{len(failed):,}", f"{photographs:,}", named),
+        )
 
     def _shard(self, job: Job, rows: list[dict[str, Any]]) -> Shard:
         trained, conditions = job.found["train"], self.train.conditions
         request = Request(self.sampler, style_of(rows[0]["dataset"]), conditions.seed, judged=self.judged)
         stored = StoredPhotographs.of(conditions.data.library(job.workspace), job.found)
-        return Shard(trained / MODEL, trained.digest, conditions.device, request, stored, rows)
+        servers = tuple(job.runtime().servers.items())
+        return Shard(trained / MODEL, trained.digest, conditions.device, servers, request, stored, rows)
 
     def _groups(self, merged: Artifact) -> list[list[dict[str, Any]]]:
         """The photographs to write for, in shards of one dataset each."""

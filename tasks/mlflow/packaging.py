@@ -16,10 +16,10 @@ import vqg_models
 LIBRARIES = (
     *("huggingface-hub", "imagehash", "mlflow", "nltk", "numpy", "onnx", "onnx-ir", "onnxruntime", "pandas", "peft"),
     *("pillow", "pillow-heif", "pycocoevalcap", "safetensors", "scikit-learn", "scipy", "textblob", "threadpoolctl"),
-    *("timm", "tokenizers", "torch", "torchvision", "transformers"),
+    *("timm", "tokenizers", "torch", "torchvision", "transformers", "httpx", "num2words", "tenacity"),
 )
 _OPTIONS = {"n": ("long", 5), "seed": ("long", -1), "premise_check": ("boolean", True)} | dict.fromkeys(
-    ["caption", "style", "starts_with", "sampler", "about"], ("string", "")
+    ["caption", "style", "starts_with", "sampler", "about", "instruction"], ("string", "")
 )
 
 

@@ -1,6 +1,7 @@
 """The MLflow pyfunc. This file is copied into each logged model, and run there."""
 
 import base64
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -19,8 +20,12 @@ class QuestionModel(mlflow.pyfunc.PythonModel):
 
     def load_context(self, context: Any) -> None:
         from vqg_models.questioner import Questioner
+        from vqg_models.recipe import stored_recipe
 
-        self.questioner = Questioner(Path(context.artifacts["model"]))
+        # Whoever serves the model names its servers. Neither its folder nor a caller can.
+        folder = Path(context.artifacts["model"])
+        servers = stored_recipe(folder).servers(os.environ.get("VQG_SERVER"), os.environ.get("VQG_JUDGE_SERVER"))
+        self.questioner = Questioner(folder, servers=servers)
 
     def predict(self, context: Any, model_input: DataFrame, params: dict[str, Any] | None = None) -> Any:
         options = {name: value for name, value in (params or {}).items() if value not in ("", -1)}

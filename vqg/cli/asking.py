@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from vqg import api
-from vqg.cli.options import Json, ModelName, Overwrite, Verbose, WorkspacePath
+from vqg.cli.options import Base, Instruction, Json, ModelName, Overwrite, Server, Verbose, WorkspacePath
 from vqg_models.errors import VqgError
 
 if TYPE_CHECKING:
@@ -21,6 +21,15 @@ def ask(
     photographs: Annotated[list[Path], typer.Argument(metavar="PHOTO|FOLDER|TABLE ...", readable=False)],
     n: Annotated[int, typer.Option("-n", help="Questions for each photograph.")] = 5,
     model: ModelName = None,
+    base: Base = None,
+    server: Server = None,
+    judge: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A chat model to check the questions, in place of its own judge.")
+    ] = None,
+    judge_server: Annotated[
+        str | None, typer.Option(metavar="URL|local", help="Where the judge is. Default: on --server, or else local.")
+    ] = None,
+    device: Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where a model in this process runs.")] = "auto",
     seed: Annotated[
         int | None, typer.Option(help="Another seed gives other samples. Default: the model's own.")
     ] = None,
@@ -30,6 +39,7 @@ def ask(
     style: Annotated[str | None, typer.Option(metavar="natural|literal", help="VQG's manner, or VQA's.")] = None,
     starts_with: Annotated[str | None, typer.Option(help='The first words of each question, such as "why".')] = None,
     about: Annotated[str | None, typer.Option(help='One thing or topic to ask about, such as "the hat".')] = None,
+    instruction: Instruction = None,
     premise_check: Annotated[bool, typer.Option(help="Have the model's judge check each question.")] = True,
     sampler: Annotated[str | None, typer.Option(help="A sampler by name, in place of -n.")] = None,
     json: Json = False,
@@ -45,13 +55,15 @@ def ask(
     from vqg.tasks.generate.written import QUESTION
     from vqg.tasks.readers.captioned import with_captions
 
+    if judge and not premise_check:
+        raise VqgError("Give --judge or --no-premise-check, not both.")
     table = out_table(out, "ask", overwrite=overwrite) if out else None
     if table and table.earlier and (missing := [path for path in photographs if not os.path.exists(path)]):  # noqa: PTH110
         raise VqgError(f"There is no {missing[0]}, so {out} is left as it was. Check the name.")
     pictures, captions = with_captions(photographs, caption)
-    questioner = api.load(workspace, model)
-    request = questioner.request(n, seed, style, starts_with, sampler, about, premise_check=premise_check)
-    print(f"Model: {questioner.model.name} ({questioner.folder})", file=sys.stderr)
+    questioner = api.load(workspace, model, device, base=base, server=server, judge=judge, judge_server=judge_server)
+    request = questioner.request(n, seed, style, starts_with, sampler, about, premise_check=premise_check, instruction=instruction)
+    print(f"Model: {questioner.model.name} ({base or questioner.folder})", file=sys.stderr)
     counts = {"answered": 0, "failed": 0}
 
     def shown() -> Iterator["Reply"]:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from vqg.cli.options import ModelName, Overwrite, Verbose, WorkspacePath
+from vqg.cli.options import Base, Instruction, ModelName, Overwrite, Verbose, WorkspacePath
 from vqg.storage.workspace import Workspace
 from vqg_models.errors import VqgError, unknown
 
@@ -17,17 +17,24 @@ Split = Annotated[str, typer.Option(help="train, val or test.")]
 def export(
     folder: Annotated[Path, typer.Argument(help="A new folder.")],
     model: ModelName = None,
+    base: Base = None,
+    server: Annotated[
+        str | None, typer.Option(metavar="URL", help="Records that --base is on a server, but never the address.")
+    ] = None,
+    instruction: Instruction = None,
     workspace: WorkspacePath = None,
     verbose: Verbose = False,
 ) -> None:
     """Copy a model out of the workspace, as a folder that works on any machine."""
-    from vqg.tasks.champions.choosing import find_model
+    from vqg.tasks.champions.choosing import find_model_or_base
     from vqg.tasks.champions.provenance import export_model
     from vqg.tasks.out_files import new_folder
     from vqg_models.model_card import read_card
 
     place = Workspace(workspace)
-    chosen = find_model(place, model)
+    if base is None and (server or instruction):
+        raise VqgError("--server and --instruction go with --base NAME. Any other model is exported as it is.")
+    chosen = find_model_or_base(place, model, base, served=server is not None, instruction=instruction or "")
     print(f"Model: {read_card(chosen)['name']} ({chosen})", file=sys.stderr)
     with new_folder(folder) as draft:
         export_model(place, chosen, draft)

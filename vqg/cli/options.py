@@ -26,7 +26,7 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the file e
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Source = Annotated[
     str,
-    typer.Argument(metavar="PRESET|FILE.yaml", help="demo, best, vlm, ensemble, creativity, mdn, compare, or a file."),
+    typer.Argument(metavar="PRESET|FILE.yaml", help="demo, best, vlm, chat, ensemble, creativity, mdn, compare, or a file."),
 ]
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[key=value ...]", help="Settings, as in train.epochs=3.")
@@ -42,6 +42,20 @@ ModelName = Annotated[
         help="A name, id or data from `vqg models`, a run's id, a models:/ address or a folder. "
         "Default: the champion of the latest run's data, or else starter."
     ),
+]
+Base = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="Any vision-language model: its name on --server, or else on Hugging Face, or its folder."
+    ),
+]
+Server = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="An OpenAI-compatible server, which gets the pictures. $VQG_API_KEY is its key."),
+]
+Instruction = Annotated[
+    str | None,
+    typer.Option(metavar="TEXT", help='For a chat model: whom the questions are for, such as "a child of six".'),
 ]
 
 

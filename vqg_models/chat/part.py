@@ -2,8 +2,11 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from typing import Self
 
 from vqg_models.chat.chat import Chat
+from vqg_models.chat.local_files import settled
+from vqg_models.chat.opening import open_chat
 from vqg_models.errors import VqgError
 from vqg_models.parts import Part, setting
 from vqg_models.runtime import Runtime
@@ -16,10 +19,14 @@ class ChatPart(Part):
     )
     served: bool = False  # Whether it is on a server. The address is for the user to give, and is never recorded.
 
+    def placed(self, *, served: bool) -> Self:
+        """A folder is recorded by its absolute path."""
+        if not self.base.strip():
+            raise VqgError("The chat model's name is empty. Give the name that its server or Hugging Face has for it.")
+        return replace(self, base=self.base if served else settled(self.base), served=served)
+
     def open(self, runtime: Runtime) -> Chat:
         """Parts that name one model share it, and so its memory or its server's slots."""
-        from vqg_models.chat.opening import open_chat
-
         if self.served and self.base not in runtime.servers:
             raise VqgError(
                 f"The model {self.base} is on a server, and none is named. Give its address with --server URL, "

@@ -63,6 +63,10 @@ class Generator(Part, ABC):
         return self.needs.captions
 
     @property
+    def takes_instructions(self) -> bool:
+        return False
+
+    @property
     def tells_styles_apart(self) -> bool:
         return True
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache
 
+from vqg_models.generators.chat import CHAT, ChatGenerator
 from vqg_models.generators.generator import Generator
 from vqg_models.generators.pool import Pool
 from vqg_models.generators.recurrent.recipes import Best, Differential, Grnn, Multimodal, Retrieval, Vae
@@ -32,6 +33,7 @@ BUILT_IN: dict[str, Generator] = {
     "vlm": Adapted(),
     "ensemble": Pool((("vlm", 0.65), ("best", 0.35))),  # vlm sees what is there, and best knows what people ask.
     "pool": Pool(),
+    CHAT: ChatGenerator(),
 }
 
 

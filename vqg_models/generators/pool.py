@@ -1,7 +1,8 @@
 """A weighted pool of other generators' candidates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import tee
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -46,6 +47,10 @@ class Pool(Generator):
         return any(member.reads_captions for member in self.members)
 
     @property
+    def takes_instructions(self) -> bool:
+        return all(member.takes_instructions for member in self.members)
+
+    @property
     def tells_styles_apart(self) -> bool:
         return any(member.tells_styles_apart for member in self.members)
 
@@ -74,6 +79,14 @@ class Pool(Generator):
 class Member(NamedTuple):
     proposer: Proposer
     share: float
+
+    def shares(self, photographs: Iterable[Photograph], request: Request, batch: int) -> Iterator[Candidates]:
+        wording = self.proposer.wording(request.style)
+        for candidates in self.proposer.stream(photographs, request, batch):
+            if candidates and wording.training:
+                own = DiverseSet().agreement_of(candidates, wording, has_prefix=bool(request.prefix))
+                candidates = own.candidates.take(own.usable.nonzero()[0].tolist())
+            yield candidates if candidates.failure else candidates.weighing(self.share)
 
 
 class PoolProposer(Proposer):
@@ -105,12 +118,11 @@ class PoolProposer(Proposer):
         return able
 
     def propose(self, photographs: Sequence[Photograph], request: Request) -> list[Candidates]:
-        pooled = [Candidates([], [])] * len(photographs)
-        for proposer, share in self._able(request):
-            wording = proposer.wording(request.style)
-            for row, candidates in enumerate(proposer.propose(photographs, request)):
-                if candidates and wording.training:
-                    own = DiverseSet().agreement_of(candidates, wording, has_prefix=bool(request.prefix))
-                    candidates = own.candidates.take(own.usable.nonzero()[0].tolist())
-                pooled[row] += candidates.weighing(share)
-        return pooled
+        return list(self.stream(photographs, request, len(photographs)))
+
+    def stream(self, photographs: Iterable[Photograph], request: Request, batch: int) -> Iterator[Candidates]:
+        able = self._able(request)
+        copies = zip(able, tee(photographs, len(able)), strict=True)
+        for shares in zip(*(member.shares(copy, request, batch) for member, copy in copies), strict=True):
+            failed = [own for own in shares if own.failure]
+            yield failed[0] if failed else sum(shares, Candidates([], []))

@@ -1,7 +1,7 @@
 """What a judge is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,8 +10,11 @@ from vqg_models.parts import Part
 from vqg_models.photograph import Photograph
 from vqg_models.request import Request
 from vqg_models.runtime import Runtime
+from vqg_models.streams import chunks
 
 Weigh = Callable[[Sequence[Photograph], Sequence[Candidates], Request], list[Candidates]]
+Proposed = tuple[Photograph, Candidates]
+WeighStream = Callable[[Iterable[Proposed], Request, int], Iterator[Candidates]]
 
 
 @dataclass(frozen=True)
@@ -21,3 +24,15 @@ class Judge(Part, ABC):
     @abstractmethod
     def load(self, folder: Path, runtime: Runtime) -> Weigh:
         """For a model's folder: a function that gives each photograph's candidates back, `judged`."""
+
+    def load_stream(self, folder: Path, runtime: Runtime) -> WeighStream:
+        """The same for a stream, so many at a time. One that waits for a server goes without batches."""
+        weigh = self.load(folder, runtime)
+
+        def stream(proposed: Iterable[Proposed], request: Request, batch: int) -> Iterator[Candidates]:
+            for some in chunks(proposed, batch):
+                photographs, drawn = zip(*some, strict=True)
+                for own, judged in zip(drawn, weigh(photographs, drawn, request), strict=True):
+                    yield own if own.failure else judged
+
+        return stream

@@ -2,18 +2,25 @@
 
 from functools import cache
 
+from vqg_models.judges.chat import ChatJudge
 from vqg_models.judges.critic import Critic
 from vqg_models.judges.judge import Judge
 from vqg_models.judges.premise import PremiseCheck
 from vqg_models.parts import with_plug_ins
 from vqg_models.vision.pretrained import SMOLVLM
 
-BUILT_IN: dict[str, Judge] = {"critic": Critic(), "premise": PremiseCheck()}
+BUILT_IN: dict[str, Judge] = {"critic": Critic(), "premise": PremiseCheck(), "chat": ChatJudge()}
 
 
 @cache
 def all_judges() -> dict[str, Judge]:
     return with_plug_ins(BUILT_IN, "vqg.judges", Judge)
+
+
+def named_judge(name: str, *, served: bool) -> Judge:
+    """One of the judges by its own name, or else the chat model of that name."""
+    judge = all_judges().get(name)
+    return ChatJudge(name).placed(served=served) if judge is None or isinstance(judge, ChatJudge) else judge
 
 
 def kind_of(judge: Judge) -> str:

@@ -1,6 +1,7 @@
 """The ways to pick a photograph's questions from its candidates."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -109,6 +110,28 @@ class ByMerit(Selector):
         if asked(one.tokens) == asked(other.tokens):  # The encoder would take the prices of milk and of eggs for one.
             return repeats(one.tokens, other.tokens)
         return nearness(one.text, other.text) >= self.same_meaning
+
+
+@dataclass(frozen=True)
+class InOrder(Selector):
+    """The heaviest, of which no two ask the same. A chat model's weights are its own order of preference."""
+
+    def choose(self, pool: "Agreement", chosen: list[Question], count: int) -> list[Question]:
+        rows = sorted(range(len(pool.questions)), key=lambda row: -pool.weights[row])
+        if pool.wording.training:  # A word-level model's unsound sentences. Those rules would drop sound Chinese.
+            rows = [row for row in rows if pool.usable[row]]
+        return without_repeats((pool.questions[row] for row in rows), chosen, count - len(chosen))
+
+
+def without_repeats(questions: Iterable[Question], earlier: list[Question], most: int | None = None) -> list[Question]:
+    """The first of them that ask something new."""
+    kept: list[Question] = []
+    for question in questions:
+        if len(kept) == most:
+            break
+        if not any(repeats(question.tokens, one.tokens) for one in earlier + kept):
+            kept.append(question)
+    return kept
 
 
 @dataclass(frozen=True)
