@@ -109,6 +109,21 @@ def test_starter_answers_straight_after_installing(corpus, tmp_path):
 
 
 @pytest.mark.slow
+def test_smolvlm2_asks_as_it_was_published_and_learns_on_the_plain_path(corpus, scenes, tmp_path):
+    base, photograph = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct", next(corpus.glob("coco/*/*000000092107.jpg"))
+    answer = cli_json("ask", photograph, "--base", base, "-n", 2, cwd=tmp_path, VQG_REPLY_CACHE=str(tmp_path / "kept"))
+    assert answer["questions"]
+    assert all(text.endswith("?") for text in answer["questions"])
+    settings = [f"train.base={base}", "train.max_photographs=10", "train.max_steps=3", "define.vlm.judge=none"]
+    workspace = Workspace(tmp_path / "workspace")
+    execution = run_here(workspace, scenes, *settings, "train.epochs=2", preset="vlm", until="train")
+    first, second = json.loads((made(execution, "train vlm") / "history.json").read_text())
+    assert second["val_loss"] < first["val_loss"]
+    (answer,) = vqg.load(find_model(workspace, "vlm")).ask(photograph, 3)
+    assert len(answer["questions"]) == 3
+
+
+@pytest.mark.slow
 def test_the_smaller_real_model_learns_the_scenes_on_a_cluster(scenes, tmp_path):
     bounds = ["train.max_photographs=24", "generate.max_photographs=5", "score.min_images=5", "generate.splits=test"]
     settings = [f"train.base={SMALLER_SMOLVLM}", "train.epochs=2", "generate.samplers=consensus", *bounds]

@@ -27,10 +27,7 @@ class LocalChat(Chat):
 
     def __init__(self, base: str, runtime: Runtime) -> None:
         super().__init__(base)
-        key = f"chat {base}"  # A generator and its judge share one copy.
-        if key not in runtime.lent:
-            runtime.lent[key] = LocalModel(base, torch.device(runtime.device))
-        self.model: LocalModel = runtime.lent[key]
+        self.model = LocalModel(base, torch.device(runtime.device))
         self.cache = ReplyCache(runtime.replies, f"{digest_of(all_files(self.model.base))} {self.model.dtype}")
 
     def replies(self, prompts: Iterable[Prompt[T]]) -> Iterator[T | BadReply]:

@@ -37,6 +37,8 @@ class LocalModel:
         if not hasattr(self.processor, "image_processor"):
             raise VqgError(f"{base} has no processor for pictures. Save its processor into the same folder.")
         self.tokenizer = self.processor.tokenizer
+        added = self.tokenizer.added_tokens_decoder.values()
+        self.control = [token.content for token in added if token.special or token.content.startswith("<")]
         self.processor.chat_template = self.processor.chat_template or self.tokenizer.chat_template
         if not self.processor.chat_template:
             raise VqgError(f"{base} has no chat template, so it cannot be instructed. Name its instruct version.")
@@ -65,13 +67,14 @@ class LocalModel:
 
     def inputs(self, picture: Image.Image, text: str) -> Any:
         """The network's arguments for one turn about a `scaled` picture. The text is never read as control tokens."""
+        for token in self.control:  # Despite `sanitize_control_tokens`, some processors count pictures in the text.
+            text = text.replace(token, f"{token[0]} {token[1:]}")
         content = [{"type": "image", "image": picture}, {"type": "text", "text": text}]
         whole = {name: False for name in TILING if hasattr(self.processor.image_processor, name)}
         with explained(self.base):
             inputs = self.processor.apply_chat_template(
                 [{"role": "user", "content": content}],
                 add_generation_prompt=True,
-                sanitize_control_tokens=True,
                 tokenize=True,
                 return_dict=True,
                 return_tensors="pt",

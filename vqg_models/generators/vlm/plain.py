@@ -90,8 +90,11 @@ class PlainDecoder(Decoder):
         network, longest = self.model.network, max(map(len, branches))
         tokens = [[tree.tokens[node] for node in nodes] + self.end[:1] * (longest - len(nodes)) for nodes in branches]
         tree.cache.reorder_cache(torch.tensor([tree.rows[tree.paths[nodes[0]][-2]] for nodes in branches]))
+        inputs = {"input_ids": torch.tensor(tokens, device=network.device)}
+        if (tiles := tree.inputs.get("cross_attention_mask")) is not None:  # Llama's, for the tiles that are padding.
+            inputs["cross_attention_mask"] = tiles[:, -1:].expand(len(tokens), len(tree.tokens), -1, -1)
         with torch.autograd.graph.saved_tensors_hooks(_kept, lambda kept: kept):
-            output = network(torch.tensor(tokens, device=network.device), cache=tree.cache, use_cache=True)
+            output = network(**inputs, cache=tree.cache, use_cache=True)
         tree.rows = {nodes[-1]: row for row, nodes in enumerate(branches) if len(nodes) == longest}
         tree.computed = len(tree.tokens)
         rows = zip(branches, output.logits, strict=True)
