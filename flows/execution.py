@@ -17,7 +17,7 @@ from vqg.storage.ledger import Ledger
 from vqg.storage.runs import Run, all_runs, recorded
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
-from vqg.tasks.champions import provenance
+from vqg.tasks.champions import challenge, provenance
 from vqg.tasks.champions.contestant import Validation
 from vqg.tasks.champions.record import all_data
 from vqg.tasks.champions.updating import challenge_champions, note_data
@@ -144,6 +144,26 @@ class Execution:
             if artifact.created >= self.run.started:
                 self.built.append(str(step))
             self.run.save(self.workspace)
+        if isinstance(step, Merge) and all(one in self.done for one in self.steps if isinstance(one, Merge)):
+            self._state_requests()
+
+    def _state_requests(self) -> None:
+        """As soon as the photographs can be counted, which is before any is sent."""
+        merges = {step: self.done[step.needs["merge"]] for step in self.steps if "merge" in step.needs}
+        asking = {step: count for step, merged in merges.items() if (count := step.requests(merged))}
+        if not asking:
+            return
+        verdicts, forced = survey(self.steps, self.workspace), self.selection.force
+        due = {step: count for step, count in asking.items() if step.stage in forced or not verdicts[step].artifact}
+        if not due:
+            return
+        names = dict.fromkeys(name for step in due for name in step.chat_models)
+        places = ", ".join(f"{name} at {self.servers[name]}" if name in self.servers else f"{name} here" for name in names)
+        challenges = challenge.requests(self.config.score, len(self.config.models) * len(self.config.seeds))
+        log.info(
+            "This run will send %s requests to %s%s. A cached reply saves one, and a bad or short reply costs more.",
+            *(f"{sum(due.values()):,}", places, f", and up to {challenges:,} for challenges" if challenges else ""),
+        )
 
     def curves(self) -> dict[str, list[Epoch]]:
         """The epochs that this run's trainings have reached, wherever they run. Another thread may ask."""

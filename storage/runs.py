@@ -55,7 +55,9 @@ class Run:
 def _dotted(config: dict[str, Any]) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for section, value in config.items():
-        if isinstance(value, dict):
+        if section == "servers":  # A model's name may have characters that MLflow refuses in a parameter's.
+            settings[section] = value or None
+        elif isinstance(value, dict):
             settings |= {f"{section}.{name}": inner for name, inner in value.items()}
         else:
             settings[section] = value

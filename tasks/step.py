@@ -77,6 +77,7 @@ class Step(ABC):
     version: ClassVar[int] = 1
     shortcuts: ClassVar[tuple[str, ...]] = ()  # Needs that save work, and do not decide the result.
     retries = True  # Whether this run may build it, and so try again what failed the last time.
+    chat_models: tuple[str, ...] = ()  # The names of those that it asks.
 
     def __init__(self, name: str, settings: dict[str, Any], /, **needs: "Step | None") -> None:
         self.name = name

@@ -114,6 +114,9 @@ class Generate(System):
         self.train, self.sampler = train, sampler
         self.scope = scope if generator.needs.captions else replace(scope, captions=None)
         self.judged = judged
+        self.chat_models = tuple(one.base for one in train.recipe.chat_generators())
+        if judged and isinstance(sampler, Choosing) and isinstance(train.recipe.judge, ChatPart):
+            self.chat_models += (train.recipe.judge.base,)
         settings = self.scope.settings | writing_settings(train.recipe, sampler, judged=judged)
         needs = {role: train.needs[role] for role in ("merge", *generator.needs.encoders)}
         super().__init__(f"{train.name} {sampler.name}", settings, train=train, longer=longer, **needs)
@@ -127,9 +130,7 @@ class Generate(System):
         return f"the replies for {len(failed):,} photographs failed" if failed and self.retries else None
 
     def requests(self, merged: Artifact) -> int:
-        recipe = self.train.recipe
-        is_judged = self.judged and isinstance(self.sampler, Choosing) and isinstance(recipe.judge, ChatPart)
-        each = 0 if "longer" in self.needs else len(recipe.chat_generators()) + is_judged
+        each = 0 if "longer" in self.needs else len(self.chat_models)
         return each and each * len(self.scope.all_rows(merged))
 
     def build(self, job: Job) -> Facts:

@@ -99,6 +99,7 @@ class Scoring(Step):
     def __init__(self, name: str, settings: ScoreSettings, scope: Scope, merge: Merge, **needs: Step) -> None:
         self.score, self.scope, self.data, self.with_meteor = settings, scope, merge.data, settings.with_meteor
         values = settings.named("score", *FOR_JUDGE) | scope.settings | {"score.meteor": self.with_meteor}
+        self.chat_models = (settings.judge,) if settings.judge else ()
         self.without = [] if settings.grounding else ["grounding"]
         if settings.labeller:
             values["score.judge"] = settings.labeller.signature
