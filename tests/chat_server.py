@@ -135,7 +135,7 @@ class ChatServer(ThreadingHTTPServer):
         self.spans = []  # When each answered request took its slot and left it.
 
     def respond(self, asked):
-        if asked.body["model"] not in self.models:
+        if not {asked.body["model"], f"{asked.body['model']}:latest"} & set(self.models):
             return error(404, f"model '{asked.body['model']}' not found")
         if not self.slots.acquire(blocking=self.queues):
             with self.lock:

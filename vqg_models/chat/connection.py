@@ -12,7 +12,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential_jitter
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential, wait_random
 
 from vqg_models.chat.address import ROUTE, api_key, chat_address, is_this_machine
 from vqg_models.chat.pacing import Pace
@@ -70,7 +70,7 @@ class Connection:
             failure = state.outcome and state.outcome.exception()
             return not isinstance(failure, Failure) or state.attempt_number >= failure.tries
 
-        backoff = wait_exponential_jitter(FIRST_BACKOFF, max=60, jitter=FIRST_BACKOFF)
+        backoff = wait_exponential(multiplier=FIRST_BACKOFF, max=60) + wait_random(0, FIRST_BACKOFF)
         retrying = AsyncRetrying(
             retry=retry_if_exception_type(Failure), stop=has_had_its_tries, wait=backoff, reraise=True
         )
