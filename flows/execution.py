@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -57,6 +58,7 @@ class Execution:
         self.whole = len(self.steps) == len(everything)
         self.done: dict[Step, Artifact] = {}
         self.built: list[str] = []
+        self.challenges_used = Counter[str]()
         self._training: dict[Step, Path] = {}  # Where each notes its epochs.
         self._saving = threading.Lock()
 
@@ -82,7 +84,7 @@ class Execution:
         is_news = all_data(self.workspace) != before
         latest = next((run for run in all_runs(self.workspace) if run.whole and run.status == "finished"), None)
         addresses = {str(step): artifact.address for step, artifact in fresh.items()}
-        if not tracking.is_accounted_for(self.workspace, fresh.values()):
+        if self.challenges_used or not tracking.is_accounted_for(self.workspace, fresh.values()):
             self._record(addresses, Ledger(self.workspace).server)
         elif is_news or (self.whole and (latest is None or latest.artifacts != addresses)):
             self._record(addresses, "")  # So that `report` and `gc` know what is current. MLflow has it all already.
@@ -91,7 +93,7 @@ class Execution:
     def _record(self, addresses: dict[str, str], server: str) -> None:
         with recorded(self.workspace, self.config.saved(), server) as run:
             self._describe(run)
-            run.artifacts = addresses
+            run.artifacts, run.challenges_used = addresses, dict(self.challenges_used)
             run.save(self.workspace)
             provenance.record(self.workspace, self._models())
 
@@ -117,8 +119,9 @@ class Execution:
         for merge in (step for step in self.steps if isinstance(step, Merge)):
             own = [step for step in self.steps if isinstance(step, Features) and step.needs["merge"] is merge]
             features, library = [self.done[step] for step in own], merge.data.library(self.workspace)
+            config, used = self.config, self.challenges_used
             validation = Validation(
-                self.done[merge], features, library, self.config.device, self.config.score.min_images
+                self.done[merge], features, library, config.device, config.score, self.runtime, used
             )
             challenge_champions(self.workspace, self._models(merge), validation)
 
@@ -130,6 +133,7 @@ class Execution:
             yield
             provenance.record(self.workspace, self._models())
             self._challenge()
+            self.run.challenges_used = dict(self.challenges_used)
 
     def perform(self, step: Step, spread: Spread) -> None:
         found = {role: self.done[need] for role, need in step.needs.items()}

@@ -29,6 +29,7 @@ class Run:
     built: list[str] = field(default_factory=list)  # The steps that were not fresh.
     sweep: dict[str, dict[str, Any]] = field(default_factory=dict)  # Each value's whole settings, by key=value.
     reported: list[str] = field(default_factory=list)  # The steps in its report, if a sweep made several.
+    challenges_used: dict[str, int] = field(default_factory=dict)  # The requests and tokens of their judge.
 
     def addresses(self, stage: str) -> list[str]:
         return list(dict.fromkeys(one for one in self.artifacts.values() if one.startswith(f"{stage}/")))

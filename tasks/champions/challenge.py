@@ -101,13 +101,13 @@ def _labelled(
     both: Sequence[Contestant], rows: list[Row], labeller: Labeller, validation: Validation
 ) -> tuple[list[Scorecard], str]:
     """Cards of the photographs that were labelled for both, and what the record must say of them."""
-    from vqg_models.chat.opening import open_chat
-
     asked = [one.questions(rows) for one in both]
     photographs, judge = StoredPhotographs(validation.library, {}).photographs(rows), labeller.judge
-    labelling = Labelling(labeller, open_chat(judge, validation.runtime()))
+    labelling = Labelling(labeller, validation.library.workspace, validation.runtime())
     try:
-        sides = [labelling.of(label(one.trained), photographs, own, {})[0] for one, own in zip(both, asked, strict=True)]
+        sides = [
+            labelling.of(label(one.trained), photographs, own, {})[0] for one, own in zip(both, asked, strict=True)
+        ]
     finally:
         validation.used.update(labelling.chat.used)
     pairs = [pair for pair in zip(*sides, strict=True) if None not in pair]

@@ -13,6 +13,7 @@ from vqg.tasks.champions.corrections import lost_rows
 from vqg.tasks.champions.data import Data, place, source_in
 from vqg.tasks.champions.record import OUTDATED, Champions, changing, label
 from vqg.tasks.merge.sources import DataSettings, open_source
+from vqg.tasks.score.labelling import labelling_signature
 from vqg_models.errors import VqgError
 
 log = logging.getLogger(__name__)
@@ -38,7 +39,7 @@ def challenge_champions(workspace: Workspace, models: Sequence[Artifact], valida
         known.sort(key=lambda data: validation.merged.digest not in data.versions)
         data, champions = known[0], Champions(workspace, known)
         challengers = [(one.address, one.digest, one.address in champions.outdated) for one in models]
-        rules = [labeller.signature] if (labeller := validation.score.decider) else []
+        rules = [labelling_signature(labeller, workspace)] if (labeller := validation.score.decider) else []
         entered = digest_value([validation.score.min_images, challengers, data.corrected, *rules])
         if not models or entered == data.entered:
             return

@@ -137,7 +137,7 @@ def _log_run(tracker: "Tracker", run: Run) -> None:
         for stage, steps in stages.items()
         if steps
     ]
-    used = Counter[str]()
+    used = Counter({f"used/challenges/{name}": count for name, count in run.challenges_used.items()})
     for artifact in (artifact for step, artifact in found.items() if step in run.built):
         stage = artifact.identity.stage
         used.update({f"used/{stage}/{name}": count for name, count in artifact.facts.get("used", {}).items()})

@@ -2,16 +2,21 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from vqg.storage.digests import digest_value
 from vqg.storage.parquet import write_rows
+from vqg.storage.workspace import Workspace
 from vqg.tasks.progress import progress
-from vqg_models.chat.chat import BadReply, Chat
-from vqg_models.chat.labels import Label
+from vqg_models.chat.chat import BadReply
+from vqg_models.chat.labels import VERSION, Label
+from vqg_models.chat.opening import open_chat
 from vqg_models.metrics.labeller import Labeller
 from vqg_models.photograph import Photograph
 from vqg_models.recipe import Recipe
+from vqg_models.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
@@ -21,9 +26,19 @@ _COLUMNS = dict.fromkeys(("dataset", "split", "control", "image_id", "question",
 Labels = list[list[Label] | None]  # For each photograph. None where it was not among the sample, or failed.
 
 
+def labelling_signature(labeller: Labeller, workspace: Workspace) -> str:
+    """Figures compare only where this is the same. A judge in a folder is known by its weights too."""
+    parts = [f"vqg-labels:{VERSION}", *(f"{name}:{value}" for name, value in asdict(labeller).items())]
+    folder = Path(labeller.judge)
+    if folder.is_absolute() and (weights := sorted(folder.glob("*.safetensors"))):
+        parts.append(f"weights:{digest_value(workspace.digests.of(weights))[:12]}")
+    return "|".join(parts)
+
+
 class Labelling:
-    def __init__(self, labeller: Labeller, chat: Chat) -> None:
-        self.labeller, self.chat = labeller, chat
+    def __init__(self, labeller: Labeller, workspace: Workspace, runtime: Runtime) -> None:
+        self.labeller, self.chat = labeller, open_chat(labeller.judge, runtime)
+        self.signature = labelling_signature(labeller, workspace)
         self.rows: list[dict[str, str]] = []
 
     def of(
@@ -48,7 +63,7 @@ class Labelling:
             problem = "%s could not label %s for %s of %s photographs, so the next run asks again. %s: %s"
             log.warning(problem, labeller.judge, name, len(failed), len(sample), image_id, cause)
         counts = {"n_labelled": len(sample) - len(failed), "unlabelled": list(failed)}
-        return labels, {"judge": labeller.judge, "labelling": labeller.signature} | counts
+        return labels, {"judge": labeller.judge, "labelling": self.signature} | counts
 
     def save(self, folder: Path) -> None:
         write_rows(folder / LABELS, _COLUMNS, self.rows)

@@ -20,7 +20,7 @@ from vqg.tasks.generate.written import read_written
 from vqg.tasks.merge.records import stable_fraction
 from vqg.tasks.merge.step import Merge
 from vqg.tasks.score.cards import row_key, write_scores
-from vqg.tasks.score.labelling import Labelling, takes_part
+from vqg.tasks.score.labelling import Labelling, labelling_signature, takes_part
 from vqg.tasks.step import Found, Job, Settings, Step
 from vqg.tasks.train.learned import MODEL, Learned
 from vqg_models.errors import VqgError
@@ -49,7 +49,7 @@ class ScoreSettings(Settings):
     judge: str | None = Field(None, pattern=r"\S")
     """The chat model that labels every system's questions, for [Good % and False %](metrics.md#a-judges-labels)."""
     judged_photographs: int = Field(100, ge=2)
-    """The judge labels at most this many photographs of each dataset's split, with a request for each row of a table."""
+    """The judge labels at most this many photographs of each dataset's split. Each is a request for every row."""
     judged_questions: int = Field(5, ge=1, le=WRONG_IMAGE_SAMPLES)
     """The judge labels at most this many of a photograph's questions, from the first."""
     challenge: Literal["cider", "good"] = "cider"
@@ -100,8 +100,8 @@ class Scoring(Step):
         self.score, self.scope, self.data, self.with_meteor = settings, scope, merge.data, settings.with_meteor
         values = settings.named("score", *FOR_JUDGE) | scope.settings | {"score.meteor": self.with_meteor}
         self.without = [] if settings.grounding else ["grounding"]
-        if settings.labeller:
-            values["score.judge"] = settings.labeller.signature
+        if settings.judge:
+            values |= settings.named("score", "meteor", "challenge")
         else:
             self.without += model_labelled()
         for key, metric in all_metrics().items():
@@ -118,6 +118,10 @@ class Scoring(Step):
 
     def seen(self, job: Job) -> Container[str] | None:
         return None
+
+    def inputs(self, workspace: Workspace, found: Found) -> dict[str, str]:
+        inputs, labeller = super().inputs(workspace, found), self.score.labeller
+        return inputs | {"labelling": labelling_signature(labeller, workspace)} if labeller else inputs
 
     def is_self_judged(self, job: Job, judge: str) -> bool:
         return False
@@ -136,7 +140,8 @@ class Scoring(Step):
     def build(self, job: Job) -> Facts:
         from vqg_models.metrics.scorer import score
 
-        labelling = self._labelling(job)
+        labeller = self.score.labeller
+        labelling = Labelling(labeller, job.workspace, job.runtime()) if labeller else None
         merged, seen, scored, too_few = job.found["merge"], self.seen(job), [], []
         stored = StoredPhotographs.of(self.data.library(job.workspace), job.found)
         for size in self.scope.tables(merged):
@@ -177,12 +182,6 @@ class Scoring(Step):
             labelling.save(job.out)
             facts["used"] = dict(labelling.chat.used)
         return facts
-
-    def _labelling(self, job: Job) -> Labelling | None:
-        from vqg_models.chat.opening import open_chat
-
-        labeller = self.score.labeller
-        return Labelling(labeller, open_chat(labeller.judge, job.runtime())) if labeller else None
 
 
 def training_questions(merged: Artifact, tables: Sequence[str]) -> set[str]:

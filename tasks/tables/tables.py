@@ -155,8 +155,8 @@ def _labelling(results: list[Result]) -> list[str]:
     """Who labelled what, and what a reader must allow for."""
     first = max(results, key=_asked)
     notes = [
-        f"Good % and False % are model-labelled by {first.judge}, which was not told whose questions they were, on "
-        f"{_asked(first):,} of the photographs. They compare only with others of {first.labelling}."
+        f"Good % and False % are model-labelled by {first.judge}, on {_asked(first):,} of the photographs. It was not "
+        f"told whose questions they were. They compare only with figures of the same signature: {first.labelling}."
     ]
     if _asked(first) < LEAST_FOR_INTERVAL <= first.n_images:
         notes.append(f"With fewer than {LEAST_FOR_INTERVAL} labelled photographs they have no intervals.")

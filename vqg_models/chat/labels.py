@@ -1,4 +1,4 @@
-"""A chat model labels a photograph's questions. It is shown the picture and the questions, and nothing of their source."""
+"""A chat model labels a photograph's questions. It sees the picture and the questions, but not their source."""
 
 import json
 import re
@@ -39,7 +39,7 @@ good: it fits the photograph, is well formed, and a person might really want to 
 Reply with {lines} and nothing else: the question's number, a colon, and its label."""
 
 _NAMES = {name: label for label in Label for name in (label.value, label.value[0])}
-_LINE = re.compile(rf"(?:(?:question )?(\d{{1,4}}) ?[:.)-]? ?)?(?:label: )?({'|'.join(_NAMES)})\.?")
+_LINE = re.compile(rf"(?:(?:question )?(\d{{1,4}}) ?[:.)-]? ?)?(?:label: )?({'|'.join(_NAMES)})[.,;]?")
 
 
 def labelling(photograph: Photograph, texts: Sequence[str]) -> Prompt[list[Label]]:
@@ -54,7 +54,7 @@ def labelling(photograph: Photograph, texts: Sequence[str]) -> Prompt[list[Label
 def read_labels(reply: str, count: int) -> list[Label]:
     """Each question must get exactly one, beside its number. Only a lone question's may come without."""
     labels: dict[int, Label] = {}
-    for line in re.split(r"[\n,;]", reply.lower()):
+    for line in re.split(r"\n|[,;](?=\W*\d)", reply.lower()):
         if found := _LINE.fullmatch(" ".join(re.sub(r"[*`\"'{}]", "", line).split()).removeprefix("- ")):
             number, label = int(found[1] or count == 1), _NAMES[found[2]]
             if labels.setdefault(number, label) != label:

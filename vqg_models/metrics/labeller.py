@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from vqg_models.chat.chat import BadReply, Chat
-from vqg_models.chat.labels import VERSION, Label, labelling
+from vqg_models.chat.labels import Label, labelling
 from vqg_models.metrics.evaluation import as_sentence
 from vqg_models.photograph import Photograph
 
@@ -14,11 +14,6 @@ class Labeller:
     judge: str  # The chat model's name.
     photographs: int  # The most of a split. Each costs a request.
     questions: int  # The most of a photograph.
-
-    @property
-    def signature(self) -> str:
-        """Figures compare only where this is the same."""
-        return f"vqg-labels:{VERSION}|judge:{self.judge}|photographs:{self.photographs}|questions:{self.questions}"
 
     def sample(self, photographs: Sequence[Photograph]) -> list[int]:
         """The places of those to label. Their content decides, so that all systems have the same."""
