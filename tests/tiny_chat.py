@@ -33,7 +33,7 @@ def _tokenizer(end, *special, **named):
 def _text(tokenizer, **more):
     sizes = {"hidden_size": WIDTH, "intermediate_size": 2 * WIDTH, "num_hidden_layers": 2, "head_dim": 16}
     sizes |= {"num_attention_heads": 2, "num_key_value_heads": 1, "vocab_size": len(tokenizer)}
-    return sizes | {"pad_token_id": 0, "eos_token_id": 1, "bos_token_id": None} | more
+    return sizes | {"pad_token_id": 0, "eos_token_id": 1, "bos_token_id": None, "initializer_range": 0.15} | more
 
 
 def _qwen_parts(processor_class):
@@ -101,7 +101,7 @@ def write_tiny_chat(architecture, folder):
         for name, weight in model.named_parameters():  # As they start, these would hardly pass on the picture.
             if weight.ndim == 2 and ("projector" in name or "merger" in name):
                 weight.data.normal_(std=0.25)
-        model.lm_head.weight.data.normal_(std=0.3)  # The adapter leaves it alone, so it must be able to favour a token.
+        model.lm_head.weight.data.normal_(std=0.6)  # The adapter leaves it alone, so it must be able to favour a token.
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
 

@@ -48,10 +48,10 @@ pytestmark = pytest.mark.xdist_group("any-base")
 
 CPU = torch.device("cpu")
 TAUGHT = ["qwen", "gemma", "llava"]
-# For a red picture and for a blue one. With a full stop among them, the model must learn to end its turn.
+# For a red picture and for a blue one. With a mark inside one, the model must learn to end its turn.
 ASKED = {
-    "natural": ("How old is the house?", "Where is the car going?"),
-    "literal": ("What color is the house?", "Name the car."),
+    "natural": ("How old is the house?", "How old is the car?"),
+    "literal": ("What color is the house? Why?", "What color is the car? Why?"),
 }
 
 
@@ -77,8 +77,8 @@ class Data:
 
 def fit(base, folder, on_epoch=lambda *_: None, parent=None, **changes):
     folder.mkdir(exist_ok=True)
-    settings = {"epochs": 2, "patience": 99, "learning_rate": 1e-2, "precision": "fp32"} | changes
-    recipe = Adapted(least_steps=4).configured({"base": base, **settings})
+    settings = {"epochs": 2, "patience": 99, "learning_rate": 7e-3, "precision": "fp32"} | changes
+    recipe = Adapted().configured({"base": base, **settings})
     fitted = recipe.fit(Training(Data(), folder, folder, 0, "cpu", parent, on_epoch))
     write_card(folder, fitted.card)
     return recipe, fitted
@@ -91,7 +91,7 @@ def tuned(once, tmp_path_factory):
     @cache
     def tune(architecture):
         base, folder = tiny_chat(once, architecture), tmp_path_factory.mktemp(architecture)
-        recipe, fitted = fit(base, folder, epochs=12)
+        recipe, fitted = fit(base, folder, epochs=10)
         whole = PeftModel.from_pretrained(AutoModelForImageTextToText.from_pretrained(base), folder)
         whole.merge_and_unload().save_pretrained(folder / "merged")
         AutoProcessor.from_pretrained(base).save_pretrained(folder / "merged")

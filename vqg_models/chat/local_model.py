@@ -7,7 +7,13 @@ from typing import Any
 
 import torch
 from PIL import Image
-from transformers import CONFIG_MAPPING, MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig, AutoProcessor, GenerationConfig
+from transformers import (
+    CONFIG_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+    AutoConfig,
+    AutoProcessor,
+    GenerationConfig,
+)
 
 from vqg_models.chat.local_files import described, description, settled, weight_files
 from vqg_models.devices import has_bfloat16
