@@ -162,7 +162,9 @@ class Execution:
         if not due:
             return
         names = dict.fromkeys(name for step in due for name in step.chat_models)
-        places = ", ".join(f"{name} at {self.servers[name]}" if name in self.servers else f"{name} here" for name in names)
+        places = ", ".join(
+            f"{name} at {self.servers[name]}" if name in self.servers else f"{name} here" for name in names
+        )
         challenges = challenge.requests(self.config.score, len(self.config.models) * len(self.config.seeds))
         log.info(
             "This run will send %s requests to %s%s. A cached reply saves one, and a bad or short reply costs more.",

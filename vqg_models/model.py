@@ -78,7 +78,9 @@ class Model:
         self.check(request)
         if request.style not in self.styles:  # As when a dataset has photographs to score, but none to train on.
             request = replace(request, style=self.default_style)
-        batch = min(batch, SLOW_BATCH if self.generator.is_slow else max(1, CANDIDATES_AT_ONCE // request.sampler.count))
+        batch = min(
+            batch, SLOW_BATCH if self.generator.is_slow else max(1, CANDIDATES_AT_ONCE // request.sampler.count)
+        )
         written: Iterator[list[Question] | BadReply]
         if isinstance(sampler := request.sampler, Choosing):
             photographs, again = tee(photographs)

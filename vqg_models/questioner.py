@@ -120,7 +120,9 @@ class Questioner:
         instruction: str | None = None,
     ) -> list[Answer]:
         """One answer for each picture: a path, each picture in a folder, a PIL image or a file's bytes."""
-        request = self.request(n, seed, style, starts_with, sampler, about, premise_check=premise_check, instruction=instruction)
+        request = self.request(
+            n, seed, style, starts_with, sampler, about, premise_check=premise_check, instruction=instruction
+        )
         return [reply.plain() for reply in self.stream(images, request, caption)]
 
     def request(
@@ -160,7 +162,9 @@ class Questioner:
         if len(instruction := (instruction or "").strip()) > MAX_CHARACTERS:
             raise VqgError(f"An instruction may have at most {MAX_CHARACTERS:,} characters.")
         seed = model.seed if seed is None else seed
-        request = Request(chosen, style or model.default_style, seed, prefix, topic, premise_check, instruction=instruction)
+        request = Request(
+            chosen, style or model.default_style, seed, prefix, topic, premise_check, instruction=instruction
+        )
         model.check(request)
         return request
 

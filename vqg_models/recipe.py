@@ -41,10 +41,12 @@ class Recipe:
     def servers(self, server: str | None, judge_server: str | None = None) -> dict[str, str]:
         """The user's addresses, by the names of its served models. The judge is on `server` unless it has its own."""
         servers = {one.base: server for one in self.chat_generators() if one.served and server}
-        if isinstance(judge := self.judge, ChatPart) and judge.served and (address := judge_server or server):
-            if servers.setdefault(judge.base, address) != address:
-                raise VqgError(f"{judge.base} is both the generator and its judge, and so must be on one server.")
-        return servers
+        judge, address = self.judge, judge_server or server
+        if not (isinstance(judge, ChatPart) and judge.served and address):
+            return servers
+        if servers.get(judge.base, address) != address:
+            raise VqgError(f"{judge.base} is both the generator and its judge, and so must be on one server.")
+        return servers | {judge.base: address}
 
     def with_members(self, members: list["Recipe"]) -> "Recipe":
         assert isinstance(self.generator, Pool)

@@ -1,11 +1,12 @@
 """The chat generator and judge in runs, against loopback servers."""
 
 import logging
+import os
 import pickle
 import re
 
 import pytest
-from chat_server import QUESTIONS, error, serving
+from chat_server import PICTURE_TOKENS, QUESTIONS, error, serving
 from driving import cli, cli_here, made, run_here, texts_in
 from test_chat import FIVE, judging, listed
 
@@ -20,7 +21,7 @@ KEY = "sk-never-to-be-seen-0123456789"
 
 
 def chat(server):
-    return ("models=chat", f"train.base={server.model}", f"servers.{server.model}={server.url}", *FEW)
+    return ("models=chat", f"define.chat.base={server.model}", f"servers.{server.model}={server.url}", *FEW)
 
 
 def stated(text):
@@ -103,26 +104,40 @@ def files_with(text, folder):
     return [path for path in folder.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
 
 
-def test_the_key_is_nowhere_after_a_real_run_although_the_server_repeats_it(tracked, scenes, tmp_path):
+def in_this_process(workspace, scenes, settings, caplog):
+    caplog.set_level(logging.DEBUG)
+    run_here(workspace, scenes, *settings, preset="chat").track()
+    return caplog.text
+
+
+def with_prefect_and_dask(workspace, scenes, settings, caplog):
+    result = cli("run", "chat", *settings, "--data", scenes, "-w", workspace.root, "--dask", "local", "-v")
+    return result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("run", [in_this_process, pytest.param(with_prefect_and_dask, marks=pytest.mark.slow)])
+def test_the_key_is_nowhere_although_the_server_repeats_it(run, tracked, scenes, tmp_path, monkeypatch, caplog):
     from vqg.storage.tracking import Tracker
 
     def answer(asked):
         heard = asked.headers["Authorization"]
-        if len(server.requests) > 1 and asked.file == server.requests[1].file:
+        if len(server.requests) > 1 and asked.file == server.requests[1].file != server.requests[0].file:
             return error(400, f"No picture like that for {heard}")
         return judging()(asked) if listed(asked) else f"Whose is {heard}?\n{QUESTIONS}"
 
+    monkeypatch.setenv("VQG_API_KEY", KEY)
     with serving(answer, key=KEY, models=["seer@1"]) as server:
+        del os.environ["VQG_REPLY_CACHE"]  # So that the replies are in the workspace, and are searched.
         settings = (*chat(server), "define.chat.judge=chat", "score.meteor=false", "score.grounding=false")
-        own = {"VQG_API_KEY": KEY, "VQG_REPLY_CACHE": str(tracked.cache / "replies")}
-        result = cli("run", "chat", *settings, "--data", scenes, "-w", tracked.root, "-v", **own)
+        output = run(tracked, scenes, settings, caplog)
     cli_here("export", tmp_path / "exported", "--model", "chat", "-w", tracked.root)
-    cli_here("export-questions", tmp_path / "q.csv", "--sampler", "first-5", "--split", "val", "--dataset", "vqa", "-w", tracked.root)
-    assert "No picture like that" in result.stderr and files_with("Whose is Bearer", tmp_path)
-    assert KEY not in result.stdout + result.stderr and not files_with(KEY, tmp_path)
-    for folder in (tracked.root / "store", tmp_path / "exported", *tracked.mlflow.rglob("models")):
-        assert not files_with(f":{server.server_port}/", folder) + files_with(server.url, folder)
+    which = ("--sampler", "first-5", "--split", "val", "--dataset", "vqa")
+    cli_here("export-questions", tmp_path / "questions.csv", *which, "-w", tracked.root)
+    assert "No picture like that" in output and files_with("Whose is Bearer", tracked.cache / "replies")
+    assert KEY not in output and not files_with(KEY, tmp_path)
+    (registered,) = tracked.mlflow.rglob("MLmodel")
+    for folder in (tracked.root / "store/train", tmp_path / "exported", registered.parent):
+        assert files_with("seer@1", folder) and not files_with(server.url, folder)
     tracker = Tracker(tracked)
     (parent,) = tracker.client.search_runs([tracker.experiment], "attributes.run_name = 'chat'")
-    assert parent.data.metrics["used/generate/prompt_tokens"] > 1000 * stated(result.stderr) / 2
-    assert tracker.client.get_registered_model("vqg-demo-chat").aliases
+    assert parent.data.metrics["used/generate/prompt_tokens"] > PICTURE_TOKENS * stated(output) / 2

@@ -71,7 +71,11 @@ def test_a_question_is_kept_as_it_was_written(question):
 
 
 def test_other_scripts_number_their_lists_in_their_own_ways():
-    assert read_questions("好的：\n1、狗叫什么？二、他们去哪里？\n③ 谁拍的？") == ["狗叫什么？", "他们去哪里？", "谁拍的？"]
+    assert read_questions("好的：\n1、狗叫什么？二、他们去哪里？\n③ 谁拍的？") == [
+        "狗叫什么？",
+        "他们去哪里？",
+        "谁拍的？",
+    ]
     assert read_questions("١. ما اسم الكلب؟ ٢. أين هم؟") == ["ما اسم الكلب؟", "أين هم؟"]
 
 
@@ -87,7 +91,9 @@ def test_a_reply_without_a_question_is_bad(reply):
         read_questions(reply)
 
 
-@given(st.lists(st.text(max_size=6) | st.sampled_from(["Why", "?", "\n1. ", "\x1b", "\x9b", '["', '"', "\\u001b", "\r"])))
+@given(
+    st.lists(st.text(max_size=6) | st.sampled_from(["Why", "?", "\n1. ", "\x1b", "\x9b", '["', '"', "\\u001b", "\r"]))
+)
 def test_what_is_read_is_one_line_without_control_characters(pieces):
     for question in read_questions("".join(["- Is it?\n" * ('["' not in pieces), *pieces, '\n\n"Who is he?"'])):
         assert question == question.strip() and len(question) <= LONGEST

@@ -62,7 +62,9 @@ def ask(
         raise VqgError(f"There is no {missing[0]}, so {out} is left as it was. Check the name.")
     pictures, captions = with_captions(photographs, caption)
     questioner = api.load(workspace, model, device, base=base, server=server, judge=judge, judge_server=judge_server)
-    request = questioner.request(n, seed, style, starts_with, sampler, about, premise_check=premise_check, instruction=instruction)
+    request = questioner.request(
+        n, seed, style, starts_with, sampler, about, premise_check=premise_check, instruction=instruction
+    )
     print(f"Model: {questioner.model.name} ({base or questioner.folder})", file=sys.stderr)
     counts = {"answered": 0, "failed": 0}
 

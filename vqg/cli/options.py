@@ -26,7 +26,9 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the file e
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Source = Annotated[
     str,
-    typer.Argument(metavar="PRESET|FILE.yaml", help="demo, best, vlm, chat, ensemble, creativity, mdn, compare, or a file."),
+    typer.Argument(
+        metavar="PRESET|FILE.yaml", help="demo, best, vlm, chat, ensemble, creativity, mdn, compare, or a file."
+    ),
 ]
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[key=value ...]", help="Settings, as in train.epochs=3.")

@@ -16,9 +16,13 @@ _THINKING = "(?:think|thinking|thought|reasoning)"
 _THOUGHTS = re.compile(rf"\A.*[<\[◁]/{_THINKING}[>\]▷]|[<\[◁]{_THINKING}[>\]▷].*", re.I | re.S)
 _STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
 # Colour codes, control characters, halves of a character, and marks that reorder what a terminal shows.
-_UNPRINTABLE = re.compile("\x1b\\[[0-9;]*[A-Za-z]|[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069\ufeff]")
+_UNPRINTABLE = re.compile(
+    "\x1b\\[[0-9;]*[A-Za-z]|[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069\ufeff]"
+)
 _MARKUP = re.compile(r"[*`]|(?<!\w)_+|_+(?!\w)|</?\w+ ?/?>")
-_NUMBER = r"(?:\d{1,3}[.:](?!\d)|[(（\[]?\d{1,3}[)）\]、．]|\d{1,3} [-–—|]|[A-Za-z][.)] |[一二三四五六七八九十]+、|[①-⑳])"
+_NUMBER = (
+    r"(?:\d{1,3}[.:](?!\d)|[(（\[]?\d{1,3}[)）\]、．]|\d{1,3} [-–—|]|[A-Za-z][.)] |[一二三四五六七八九十]+、|[①-⑳])"
+)
 _LIST_MARK = re.compile(rf"^[\s#>|]*(?:{_NUMBER}|[-+*] |[•·・–—])\s*")
 _ORNAMENT = re.compile("^[\\s#>|\u2600-\u27bf\U0001f000-\U0001faff\ufe0f]+")
 _LABEL = re.compile(r"^(?P<first>\w+)[^:：\"“]{0,80}(?:: |：)(?![a-z])")
