@@ -14,6 +14,7 @@ import pytest
 from chat_server import QUESTIONS, said, serving
 from driving import cli_here
 from PIL import Image
+from tiny_chat import tiny_chat
 from typer.testing import CliRunner
 
 import vqg
@@ -158,6 +159,18 @@ def test_a_judge_that_fails_passes_nothing():
         good, bad = load(server, judge=server.model).ask([picture(0), picture(1)])
     assert good["questions"] == FIVE and "questions" not in bad
     assert bad["error"].startswith("the judge seer failed: the model's reply was cut off")
+
+
+def test_a_model_in_this_process_is_named_by_its_folder_and_can_judge_a_served_one(once, monkeypatch):
+    folder = Path(tiny_chat(once, "llava"))
+    replies = iter([QUESTIONS, "1: false\n2: good\n3: good\n4: repeat\n5: good"])  # Its own would be noise.
+    monkeypatch.setattr("vqg_models.chat.local.LocalChat._written", lambda *_: next(replies))
+    monkeypatch.chdir(folder.parent)
+    questioner = vqg.load(base=folder.name, device="cpu")
+    assert questioner.ask(picture(0))[0]["questions"] == FIVE and questioner.model.generator.base == str(folder)
+    with serving() as server:
+        (answer,) = load(server, judge=str(folder), judge_server="local").ask(picture(0))
+    assert answer["questions"] == [FIVE[1], FIVE[2], FIVE[4]] and len(server.requests) == 1
 
 
 def test_a_trained_model_takes_a_chat_judge_and_refuses_an_instruction(stored):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from vqg_models.candidates import Candidates
 from vqg_models.chat.chat import BadReply, Chat, Prompt
+from vqg_models.chat.local_files import all_files
 from vqg_models.chat.part import ChatPart
 from vqg_models.generators.generator import Generator
 from vqg_models.generators.proposer import Proposer
@@ -39,6 +40,9 @@ class ChatGenerator(ChatPart, Generator):
 
     def load(self, folder: Path, runtime: Runtime) -> Proposer:
         return ChatProposer(self, self.open(runtime))
+
+    def base_files(self) -> list[Path]:
+        return all_files(self.base) if not self.served and Path(self.base).is_absolute() else []
 
     @property
     def samplers(self) -> tuple[str, ...]:
@@ -94,6 +98,7 @@ class ChatProposer(Proposer):
         return list(self.stream(photographs, request, len(photographs)))
 
     def stream(self, photographs: Iterable[Photograph], request: Request, batch: int) -> Iterator[Candidates]:
+        _warm_up(request)
         gathered: Iterator[Gathered] = map(Gathered, photographs)
         for number in range(self.settings.rounds):
             gathered = self._round(gathered, request, number)
@@ -113,6 +118,13 @@ class ChatProposer(Proposer):
         text = _wording(count, request, photograph.caption, request.instruction or settings.instruction)
         most_tokens = SPARE_TOKENS + TOKENS_A_QUESTION * count
         return Prompt(photograph, text, read_questions, most_tokens, settings.temperature, seed)
+
+
+def _warm_up(request: Request) -> None:
+    """Checking a reply loads a tokenizer, word lists and for a topic an encoder. A server should not wait for that."""
+    questions = [Question("What's the dog's name?"), Question("Who owns it?")]
+    for question in without_repeats(questions, []):
+        request.allows(question)
 
 
 def _wants_more(gathered: Gathered) -> bool:
