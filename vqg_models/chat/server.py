@@ -84,8 +84,6 @@ class ServedChat(Chat):
         for _ in range(ATTEMPTS):
             roomy = replace(prompt, max_tokens=prompt.max_tokens + self.room_to_think)
             completion = await self._complete(roomy, jpeg, place)
-            if completion.has_thought:
-                self.room_to_think = ROOM_TO_THINK
             if not self.is_proven:
                 await self._check_sight(prompt, completion, place)
                 self.is_proven = True
@@ -93,6 +91,8 @@ class ServedChat(Chat):
             if not isinstance(reply, BadReply):
                 self.cache.write(path, completion.written.text)
                 return reply
+            if completion.has_thought:
+                self.room_to_think = ROOM_TO_THINK
             prompt = again(prompt, completion.written)
         return BadReply(f"{reply}, in the last of {ATTEMPTS} attempts")
 
@@ -121,10 +121,10 @@ class ServedChat(Chat):
         if not 0 < first.prompt_tokens < len(prompt.text) / 3 + 80:
             return
         text = "What colour is this picture? Answer with one word."
-        test = replace(prompt, text=text, max_tokens=64 + self.room_to_think, temperature=0)
+        test = replace(prompt, text=text, max_tokens=ROOM_TO_THINK if first.has_thought else 64, temperature=0)
         red, blue = [await self._complete(test, _plain_picture(colour), place) for colour in ("red", "blue")]
         counts_tokens = red.prompt_tokens != first.prompt_tokens
-        if counts_tokens and red.written.text and red.written == blue.written:
+        if counts_tokens and red.written == blue.written and red.written.text and not red.written.is_cut_off:
             raise self._cannot_see("gave the same colour for a red picture as for a blue one")
 
     def _cannot_see(self, evidence: str) -> VqgError:
