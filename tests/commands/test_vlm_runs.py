@@ -115,8 +115,9 @@ def test_smolvlm2_asks_as_it_was_published_and_learns_on_the_plain_path(corpus, 
     assert answer["questions"]
     assert all(text.endswith("?") for text in answer["questions"])
     settings = [f"train.base={base}", "train.max_photographs=10", "train.max_steps=3", "define.vlm.judge=none"]
+    settings += ["train.epochs=2", "generate.samplers=consensus"]
     workspace = Workspace(tmp_path / "workspace")
-    execution = run_here(workspace, scenes, *settings, "train.epochs=2", preset="vlm", until="train")
+    execution = run_here(workspace, scenes, *settings, preset="vlm", until="train")
     first, second = json.loads((made(execution, "train vlm") / "history.json").read_text())
     assert second["val_loss"] < first["val_loss"]
     (answer,) = vqg.load(find_model(workspace, "vlm")).ask(photograph, 3)

@@ -154,15 +154,16 @@ def test_a_tree_has_the_loss_gradients_and_logits_of_plain_peft_on_a_row_for_eac
 
 
 @pytest.mark.parametrize("architecture", TAUGHT)
-def test_it_learns_each_style_from_the_picture_and_says_the_same_as_a_chat_model(tuned, architecture):
+def test_it_learns_each_style_from_the_picture_and_says_the_same_as_a_chat_model(tuned, architecture, monkeypatch):
     model, unseen = tuned(architecture), [photograph(6), photograph(7)]
     proposer, chat = model.recipe.load(model.folder, Runtime()), LocalChat(model.merged, Runtime())
     for style, expected in ASKED.items():
         written = proposer.propose(unseen, Request(parse_sampler("greedy"), style))
         assert tuple(one.texts[0] for one in written) == expected
         assert tuple(chat.replies(Prompt(one, TUNED[style], str, 20) for one in unseen)) == expected
-    (answer,) = vqg.load(base=model.merged).ask(picture(6), 1)
-    assert answer["questions"][0].endswith("?")
+    monkeypatch.setattr("vqg_models.generators.chat._wording", lambda *_: TUNED["natural"])  # It knows no other words.
+    (answer,) = vqg.load(base=model.merged).ask(picture(7), 1)
+    assert answer["questions"] == [ASKED["natural"][1]]
     assert model.fitted.facts["val_loss"] == min(epoch["val_loss"] for epoch in model.fitted.history)
     assert all("language_model.layers." in name for name in load_file(model.folder / ADAPTER))
 
