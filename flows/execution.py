@@ -2,8 +2,10 @@
 
 import logging
 import threading
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from vqg.flows import environment
@@ -16,15 +18,14 @@ from vqg.storage.ledger import Ledger
 from vqg.storage.runs import Run, all_runs, recorded
 from vqg.storage.store import Artifact
 from vqg.storage.workspace import Workspace
-from vqg.tasks.champions import provenance
+from vqg.tasks.champions import challenge, provenance
 from vqg.tasks.champions.contestant import Validation
 from vqg.tasks.champions.record import all_data
 from vqg.tasks.champions.updating import challenge_champions, note_data
 from vqg.tasks.features.step import Features
-from vqg.tasks.fetch.step import Fetch
 from vqg.tasks.merge.step import Merge
 from vqg.tasks.mlflow import tracking
-from vqg.tasks.step import Spread, Step
+from vqg.tasks.step import Spread, Step, runtime_in
 from vqg.tasks.train.step import EPOCHS, HISTORY, Train
 from vqg_models.errors import VqgError
 from vqg_models.generators.recurrent.recipes import CAPTIONER
@@ -51,11 +52,13 @@ class Execution:
         everything = plan_sweep(sweep, workspace) if sweep else plan(config, workspace)
         self.steps = selection.of(everything)
         for step in self.steps:
-            if isinstance(step, Fetch):
-                step.retries = selection.may_build(step)
+            step.retries = selection.may_build(step)
+        self.servers = {name: url for one in (config, *self.sweep.values()) for name, url in one.servers.items()}
+        self.runtime = partial(runtime_in, workspace, config.device, self.servers)
         self.whole = len(self.steps) == len(everything)
         self.done: dict[Step, Artifact] = {}
         self.built: list[str] = []
+        self.challenges_used = Counter[str]()
         self._training: dict[Step, Path] = {}  # Where each notes its epochs.
         self._saving = threading.Lock()
 
@@ -81,7 +84,7 @@ class Execution:
         is_news = all_data(self.workspace) != before
         latest = next((run for run in all_runs(self.workspace) if run.whole and run.status == "finished"), None)
         addresses = {str(step): artifact.address for step, artifact in fresh.items()}
-        if not tracking.is_accounted_for(self.workspace, fresh.values()):
+        if self.challenges_used or not tracking.is_accounted_for(self.workspace, fresh.values()):
             self._record(addresses, Ledger(self.workspace).server)
         elif is_news or (self.whole and (latest is None or latest.artifacts != addresses)):
             self._record(addresses, "")  # So that `report` and `gc` know what is current. MLflow has it all already.
@@ -90,7 +93,7 @@ class Execution:
     def _record(self, addresses: dict[str, str], server: str) -> None:
         with recorded(self.workspace, self.config.saved(), server) as run:
             self._describe(run)
-            run.artifacts = addresses
+            run.artifacts, run.challenges_used = addresses, dict(self.challenges_used)
             run.save(self.workspace)
             provenance.record(self.workspace, self._models())
 
@@ -116,8 +119,9 @@ class Execution:
         for merge in (step for step in self.steps if isinstance(step, Merge)):
             own = [step for step in self.steps if isinstance(step, Features) and step.needs["merge"] is merge]
             features, library = [self.done[step] for step in own], merge.data.library(self.workspace)
+            config, used = self.config, self.challenges_used
             validation = Validation(
-                self.done[merge], features, library, self.config.device, self.config.score.min_images
+                self.done[merge], features, library, config.device, config.score, self.runtime, used
             )
             challenge_champions(self.workspace, self._models(merge), validation)
 
@@ -129,13 +133,14 @@ class Execution:
             yield
             provenance.record(self.workspace, self._models())
             self._challenge()
+            self.run.challenges_used = dict(self.challenges_used)
 
     def perform(self, step: Step, spread: Spread) -> None:
         found = {role: self.done[need] for role, need in step.needs.items()}
         if isinstance(step, Train):
             with self._saving:
                 self._training[step] = self.workspace.store.work_folder(step.identity(self.workspace, found)) / EPOCHS
-        artifact = step.run(self.workspace, found, spread, forced=step.stage in self.selection.force)
+        artifact = step.run(self.workspace, found, spread, self.runtime, forced=step.stage in self.selection.force)
         self._note_data(step, artifact)
         with self._saving:
             self.done[step] = artifact
@@ -143,6 +148,28 @@ class Execution:
             if artifact.created >= self.run.started:
                 self.built.append(str(step))
             self.run.save(self.workspace)
+        if isinstance(step, Merge) and all(one in self.done for one in self.steps if isinstance(one, Merge)):
+            self._state_requests()
+
+    def _state_requests(self) -> None:
+        """As soon as the photographs can be counted, which is before any is sent."""
+        merges = {step: self.done[step.needs["merge"]] for step in self.steps if "merge" in step.needs}
+        asking = {step: count for step, merged in merges.items() if (count := step.requests(merged))}
+        if not asking:
+            return
+        verdicts, forced = survey(self.steps, self.workspace), self.selection.force
+        due = {step: count for step, count in asking.items() if step.stage in forced or not verdicts[step].artifact}
+        if not due:
+            return
+        names = dict.fromkeys(name for step in due for name in step.chat_models)
+        places = ", ".join(
+            f"{name} at {self.servers[name]}" if name in self.servers else f"{name} here" for name in names
+        )
+        challenges = challenge.requests(self.config.score, len(self.config.models) * len(self.config.seeds))
+        log.info(
+            "This run will send %s requests to %s%s. A cached reply saves one, and a bad or short reply costs more.",
+            *(f"{sum(due.values()):,}", places, f", and up to {challenges:,} for challenges" if challenges else ""),
+        )
 
     def curves(self) -> dict[str, list[Epoch]]:
         """The epochs that this run's trainings have reached, wherever they run. Another thread may ask."""

@@ -53,7 +53,8 @@ def test_one_run_trains_and_registers_all_three_and_scores_them_on_the_same_phot
     assert len({row.table for row in rows}) == 1
     assert rows[0].n_images == 6
     files = {path.name for path in find_model(ensemble, "vlm").rglob("*.*")}
-    assert files == {"adapter_model.safetensors", "model.json", "encoder.json", "provenance.json", "learned.json"}
+    records = {"model.json", "encoder.json", "provenance.json", "learned.json"}
+    assert files == {"adapter_model.safetensors", "adapter_config.json", *records}
 
 
 def test_the_bound_spares_the_rare_style_and_more_photographs_cost_only_themselves(ensemble, scenes, settings):
@@ -105,6 +106,22 @@ def test_starter_answers_straight_after_installing(corpus, tmp_path):
     assert len(answer["questions"]) == len(answer["confidence"]) == 5
     assert all(text.endswith("?") and "image" not in text for text in answer["questions"])
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_smolvlm2_asks_as_it_was_published_and_learns_on_the_plain_path(corpus, scenes, tmp_path):
+    base, photograph = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct", next(corpus.glob("coco/*/*000000092107.jpg"))
+    answer = cli_json("ask", photograph, "--base", base, "-n", 2, cwd=tmp_path, VQG_REPLY_CACHE=str(tmp_path / "kept"))
+    assert answer["questions"]
+    assert all(text.endswith("?") for text in answer["questions"])
+    settings = [f"train.base={base}", "train.max_photographs=10", "train.max_steps=3", "define.vlm.judge=none"]
+    settings += ["train.epochs=2", "generate.samplers=consensus"]
+    workspace = Workspace(tmp_path / "workspace")
+    execution = run_here(workspace, scenes, *settings, preset="vlm", until="train")
+    first, second = json.loads((made(execution, "train vlm") / "history.json").read_text())
+    assert second["val_loss"] < first["val_loss"]
+    (answer,) = vqg.load(find_model(workspace, "vlm")).ask(photograph, 3)
+    assert len(answer["questions"]) == 3
 
 
 @pytest.mark.slow

@@ -63,6 +63,10 @@ class Generator(Part, ABC):
         return self.needs.captions
 
     @property
+    def takes_instructions(self) -> bool:
+        return False
+
+    @property
     def tells_styles_apart(self) -> bool:
         return True
 
@@ -74,6 +78,10 @@ class Generator(Part, ABC):
     def is_slow(self) -> bool:
         """Whether a photograph takes about a second, so that few should be asked about at once."""
         return False
+
+    def base_files(self) -> list[Path]:
+        """The user's own files that it reads, outside its folder. Their digests enter its key."""
+        return []
 
     def helpers(self) -> dict[str, "Generator"]:
         """Generators to train first, whose folders go inside its own."""
