@@ -340,6 +340,7 @@ def test_each_attempt_differs_and_a_cut_off_one_gets_more_room(server):
         said("", reasoning="Hmm"),
         said(None, ending="length", usage={"completion_tokens_details": {"reasoning_tokens": 50}}),
         said("<think>Is it a dog?", ending="length"),
+        said("[THINK]Is it a dog?[/THINK]"),
     ],
 )
 def test_a_thinking_model_is_given_room_from_then_on(thinking, server):
@@ -350,7 +351,7 @@ def test_a_thinking_model_is_given_room_from_then_on(thinking, server):
 
 def test_a_reply_in_parts_is_read_and_stays_text(server):
     server.script += [said([{"type": "thinking"}, {"type": "text", "text": "Is \x1b[2Jit\x07 \ud800\u202ecafé?"}])]
-    assert ask(server) == ["Is [2Jit café?"]
+    assert ask(server) == ["Is it café?"]
 
 
 @given(st.text(st.characters(max_codepoint=0xFF) | st.characters(categories=["Cs"])))

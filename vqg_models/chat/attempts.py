@@ -9,8 +9,9 @@ from vqg_models.chat.chat import BadReply, Prompt, T
 ATTEMPTS = 3
 RETRY_TEMPERATURE = 0.5  # At 0 the model would only say the same again.
 
-_THOUGHTS = re.compile(r"\A.*</think>|\A\s*<think>.*", re.DOTALL)
-_NOT_TEXT = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_THINK = "(?:think|thinking|thought|reasoning)"
+THOUGHTS = re.compile(rf"\A.*[<\[◁]/{_THINK}[>\]▷]|\A\s*[<\[◁]{_THINK}[>\]▷].*", re.DOTALL | re.IGNORECASE)
+_NOT_TEXT = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff]")
 
 
 class Written(NamedTuple):
@@ -24,7 +25,7 @@ def plain(text: str) -> str:
 
 
 def understood(prompt: Prompt[T], written: Written) -> T | BadReply:
-    text = plain(_THOUGHTS.sub("", written.text))
+    text = plain(THOUGHTS.sub("", written.text))
     if written.is_cut_off:
         return BadReply(f"the model's reply was cut off at {prompt.max_tokens:,} tokens")
     if not text:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from vqg_models.chat.address import SHORTEST_SECRET, api_key, without_key
-from vqg_models.chat.attempts import Written, plain
+from vqg_models.chat.attempts import THOUGHTS, Written, plain
 from vqg_models.chat.chat import Prompt
 
 LONGEST_SIDE = 768
@@ -64,7 +64,7 @@ def completion_in(body: bytes) -> Completion:
     has_thought = bool(hidden_thoughts or message.get("reasoning_content") or message.get("reasoning"))
     return Completion(
         Written(text, is_cut_off=ending in ("length", "content_filter")),
-        has_thought or "<think>" in text,
+        has_thought or bool(THOUGHTS.match(text)),
         int(usage.get("prompt_tokens") or 0),
         int(usage.get("completion_tokens") or 0),
     )

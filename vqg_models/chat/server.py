@@ -111,7 +111,7 @@ class ServedChat(Chat):
 
     async def _answers_words_alone(self, prompt: Prompt[Any], place: int) -> bool:
         try:
-            await self._complete(prompt, None, place)
+            await self._complete(replace(prompt, max_tokens=min(prompt.max_tokens, 16)), None, place)
         except Failure:
             return False
         return True
