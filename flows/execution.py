@@ -119,9 +119,8 @@ class Execution:
         for merge in (step for step in self.steps if isinstance(step, Merge)):
             own = [step for step in self.steps if isinstance(step, Features) and step.needs["merge"] is merge]
             features, library = [self.done[step] for step in own], merge.data.library(self.workspace)
-            config, used = self.config, self.challenges_used
             validation = Validation(
-                self.done[merge], features, library, config.device, config.score, self.runtime, used
+                self.done[merge], features, library, self.config.score, self.runtime, self.challenges_used
             )
             challenge_champions(self.workspace, self._models(merge), validation)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import pytest
 from chat_server import serving
-from driving import cli_here, made
+from driving import cli_here, made, run_here
 from mlflow import MlflowClient
 from pupil import WRONG, Pupil, teach, write_table
 
@@ -19,7 +19,7 @@ from vqg.storage.ledger import tracking_uri
 from vqg.storage.parquet import read_rows
 from vqg.storage.runs import all_runs
 from vqg.storage.workspace import Workspace
-from vqg.tasks.champions.record import Champions
+from vqg.tasks.champions.record import Champions, label
 from vqg.tasks.mlflow.tracking import track
 from vqg.tasks.tables.catalogue import all_results
 from vqg_models.chat.attempts import ATTEMPTS
@@ -110,9 +110,9 @@ def test_labels_reach_the_tables_mlflow_and_the_report(tracked, pets, server):
     table, page = compared(tracked), (made(execution, "report demo") / "report.html").read_text()
     assert f"62.5 [{low:.1f}, {high:.1f}]" in table
     assert f"62.5<small>[{low:.1f}, {high:.1f}]" in page
-    assert "As model-labelled by seer, 62.5% of the questions of mixed (file) are good." in page
+    assert "As model-labelled by seer, the share of good questions is 62.5%, for mixed (file)." in page
     for text in (table, page, compared(tracked, "--format", "latex")):
-        assert "in pets, model-labelled by seer" in text
+        assert "in pets, with questions model-labelled by seer" in text
     assert {one["judge"] for one in csv.DictReader(io.StringIO(compared(tracked, "--format", "csv")))} == {"seer"}
     assert "seer" not in compared(tracked, "--metrics", "cider")
 
@@ -161,12 +161,16 @@ def test_a_failed_photograph_is_missing_is_shown_and_is_asked_for_again(fresh, p
     assert not scored(fresh, pets, *settings).built
 
 
-def test_a_judge_that_never_labels_gives_no_figures(fresh, pets, server):
-    server.answer = lambda asked: "A lovely picture."
+def test_a_judge_that_cannot_write_a_list_gives_figures_only_when_asked_singly(fresh, pets, server, caplog):
+    server.answer = lambda asked: "Yes."
     system = outside(pets, "fine", lambda _: [FINE])
     execution = scored(fresh, pets, system, "score.judged_photographs=2", *judged_by(server), until=None)
     assert not any("good" in row for row in rows_of(fresh).values())
     assert "Labelling failed for fine file on 2 of 2" in (made(execution, "report demo") / "report.html").read_text()
+    assert "score.judged_singly=true" in caplog.text
+    scored(fresh, pets, system, "score.judged_photographs=2", "score.judged_singly=true", *judged_by(server))
+    own = [result for result in all_results(fresh) if result.model == "fine" and not result.control]
+    assert [result.scores.get("good") for result in own] == [100, None]
 
 
 def test_two_judges_share_no_table_and_no_difference(fresh, pets, server):
@@ -208,10 +212,21 @@ def test_the_judge_decides_a_challenge_when_asked_to_and_the_record_says_so(fres
     assert (
         "on 20 photographs that neither trained on, as model-labelled by seer, which is itself the generator" in reason
     )
-    assert all_runs(fresh)[0].challenges_used["requests"] == len(server.requests) == 40
+    assert all_runs(fresh)[0].challenges_used["requests"] == len(server.requests) == 37  # Three questions are alike.
 
     teach(fresh, pets, 1, *judged_by(server), "score.judged_photographs=2", "generate.splits=test", model="kin")
     assert "The judge is itself the generator, or a part, of kin" in compared(fresh)
+
+
+def test_a_served_model_is_asked_in_a_challenge_and_its_failures_count_against_it(fresh, pets, server):
+    server.answer = lambda asked: judging(asked) if questions_in(asked) else FINE
+    teach(fresh, pets, 10, until="train")
+    server.script += [""] * ATTEMPTS
+    settings = ("models=chat", "define.chat.base=seer", "generate.samplers=null", "score.judged_photographs=10")
+    run_here(fresh, pets, *settings, *judged_by(server), "score.challenge=good", until="train")
+    winner, reason = champion(fresh)
+    assert reason.startswith("validation Good % 90.0 against 0.0")
+    assert reason.endswith(f"itself the generator, or a part, of {label(winner)}")
 
 
 def test_a_challenge_with_too_few_labels_waits_for_the_next_run(fresh, pets, server, caplog):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vqg_models.chat.chat import BadReply, Chat
-from vqg_models.chat.labels import Label, labelling, read_labels
+from vqg_models.chat.labels import Label, labelled, labelling, read_labels, read_yes
 from vqg_models.metrics.labeller import Labeller
 from vqg_models.metrics.scorer import score
 
@@ -65,7 +65,23 @@ class Scripted(Chat):
     def replies(self, prompts):
         for prompt in prompts:
             self.texts.append(prompt.text)
-            yield prompt.read(next(self.script))
+            try:
+                yield prompt.read(next(self.script))
+            except BadReply as failure:
+                yield failure
+
+
+def test_asked_singly_one_bad_answer_fails_its_own_photograph_alone():
+    chat = Scripted("No.", "Yes.", "Yes, it does.", "no", "Yes.", "Blue.", " Yes.", "**Yes**")
+    asked = [(None, ["Who?", "Why?"]), (None, ["How?"]), (None, ["When?"])]
+    first, second, third = labelled(chat, iter(asked), singly=True)
+    assert (first, type(second), third) == ([F, D], BadReply, [G])
+
+
+@pytest.mark.parametrize("reply", ["No idea.", "Nonsense.", "Yes or no", "Not sure, yes.", ""])
+def test_no_answer_is_made_up(reply):
+    with pytest.raises(BadReply):
+        read_yes(reply)
 
 
 def test_copies_and_silence_are_not_sent_and_earn_nothing():

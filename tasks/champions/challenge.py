@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from vqg.storage.parquet import read_rows
 from vqg.storage.store import Artifact
@@ -31,7 +32,8 @@ WORSE_LOSS = 1.05
 
 def requests(settings: ScoreSettings, models: int) -> int:
     """The most that a run's challenges send to the judge. A model has two, and each has two sides."""
-    return 4 * models * settings.judged_photographs if settings.decider else 0
+    labeller = settings.decider
+    return 4 * models * labeller.photographs * replace(labeller, questions=1).requests if labeller else 0
 
 
 def challenge(challenger: Artifact, incumbent: Artifact, validation: Validation) -> tuple[bool, str]:

@@ -19,8 +19,8 @@ from vqg.tasks.merge.library import Library
 from vqg.tasks.merge.records import style_of
 from vqg.tasks.progress import progress
 from vqg.tasks.score.step import ScoreSettings
-from vqg.tasks.step import Device
 from vqg.tasks.train.learned import MODEL
+from vqg_models.chat.chat import BadReply
 from vqg_models.photograph import FEATURES, encoder_folder
 from vqg_models.question import texts_of
 from vqg_models.recipe import stored_recipe
@@ -42,7 +42,6 @@ class Validation:
     merged: Artifact
     features: Sequence[Artifact]
     library: Library
-    device: Device
     score: ScoreSettings
     runtime: Callable[[], Runtime]
     used: Counter[str]  # The judge's requests and tokens are added to it.
@@ -76,7 +75,7 @@ class Contestant:
         if missing := [row for row in rows if self.key(row) not in known]:
             self._write(missing)
             known = self.known(rows)
-        return [known[self.key(row)] for row in rows]
+        return [known.get(self.key(row), []) for row in rows]  # A failed reply is silence, but is not remembered.
 
     @cached_property
     def _generated(self) -> dict[str, list[str]]:
@@ -92,6 +91,7 @@ class Contestant:
             if self._is_own(generated) and not store.damage(generated)
             for one in read_written(generated, split="val")
             if one.captions != "human"  # A new photograph has none.
+            and one.image_id not in generated.facts.get("failed", {})
         }
 
     def _is_own(self, generated: Artifact) -> bool:
@@ -106,7 +106,10 @@ class Contestant:
     def _write(self, rows: list[Row]) -> None:
         from vqg_models.questioner import Questioner
 
-        questioner = Questioner(self.folder, self.workspace.cache / "graphs", self.validation.device)
+        runtime = self.validation.runtime()
+        questioner = Questioner(
+            self.folder, runtime.own_graphs, runtime.device, servers=runtime.servers, replies=runtime.replies
+        )
         stored, featured = self._stored_features(rows)
         groups: dict[tuple[str, bool], list[Row]] = {}
         for row in rows:
@@ -116,13 +119,13 @@ class Contestant:
                 request = Request(self.sampler, style, questioner.model.seed)
                 for chunk in chunks(group, AT_ONCE):
                     if has_features:
-                        written = questioner.model.write(stored.photographs(chunk), request)
+                        written = list(questioner.model.stream(stored.photographs(chunk), request))
                     else:
                         files = (self.validation.library.source(row["location"], row["sha256"]) for row in chunk)
-                        written = [reply.questions for reply in questioner.stream(files, request)]
-                    self.memo.put(
-                        {self.key(row): json.dumps(texts_of(one)) for row, one in zip(chunk, written, strict=True)}
-                    )
+                        replies = questioner.stream(files, request)
+                        written = [BadReply(one.error) if one.failed else one.questions for one in replies]
+                    asked = zip(map(self.key, chunk), written, strict=True)
+                    self.memo.put({key: json.dumps(texts_of(own)) for key, own in asked if isinstance(own, list)})
                     advance(len(chunk))
 
     def _stored_features(self, rows: list[Row]) -> tuple[StoredPhotographs, set[str]]:

@@ -59,11 +59,16 @@ class Labelling:
                     pairs = zip(labeller.shown(asked[place]), reply, strict=True)
                     self.rows += [photograph | {"question": text, "label": label.value} for text, label in pairs]
                 advance(1)
-        for image_id, cause in list(failed.items())[:1]:
-            problem = "%s could not label %s for %s of %s photographs, so the next run asks again. %s: %s"
-            log.warning(problem, labeller.judge, name, len(failed), len(sample), image_id, cause)
+        if failed:
+            self._warn(name, failed, len(sample))
         counts = {"n_labelled": len(sample) - len(failed), "unlabelled": list(failed)}
         return labels, {"judge": labeller.judge, "labelling": self.signature} | counts
+
+    def _warn(self, name: str, failed: Mapping[str, BadReply], asked: int) -> None:
+        problem = "%s could not label %s for %s of %s photographs, such as %s: %s. The next run asks again."
+        if 2 * len(failed) > asked and not self.labeller.singly:
+            problem += " A small model needs score.judged_singly=true."
+        log.warning(problem, self.labeller.judge, name, len(failed), asked, *next(iter(failed.items())))
 
     def save(self, folder: Path) -> None:
         write_rows(folder / LABELS, _COLUMNS, self.rows)

@@ -35,7 +35,7 @@ from vqg_models.vision.reading import READING_VERSION
 log = logging.getLogger(__name__)
 
 WRONG_IMAGE_SAMPLES = 10
-FOR_JUDGE = ("judge", "judged_photographs", "judged_questions", "challenge")
+FOR_JUDGE = ("judge", "judged_photographs", "judged_questions", "judged_singly", "challenge")
 INPUT_VERSIONS = {"pictures": READING_VERSION}  # Of the metrics' inputs that no artifact's digest stands for.
 
 
@@ -52,6 +52,8 @@ class ScoreSettings(Settings):
     """The judge labels at most this many photographs of each dataset's split. Each is a request for every row."""
     judged_questions: int = Field(5, ge=1, le=WRONG_IMAGE_SAMPLES)
     """The judge labels at most this many of a photograph's questions, from the first."""
+    judged_singly: bool = False
+    """For a [judge too small](metrics.md#small-judges) to write a list: two requests a question, for a yes or a no."""
     challenge: Literal["cider", "good"] = "cider"
     """Which score decides a [challenge](champions.md#challenges). `good` needs a judge."""
 
@@ -66,7 +68,9 @@ class ScoreSettings(Settings):
 
     @property
     def labeller(self) -> Labeller | None:
-        return Labeller(self.judge, self.judged_photographs, self.judged_questions) if self.judge else None
+        if not self.judge:
+            return None
+        return Labeller(self.judge, self.judged_photographs, self.judged_questions, self.judged_singly)
 
     @property
     def decider(self) -> Labeller | None:
@@ -128,11 +132,11 @@ class Scoring(Step):
         return False
 
     def requests(self, merged: Artifact) -> int:
-        if not self.score.judge:
+        if not (labeller := self.score.labeller):
             return 0
         sizes = [len(self.scope.rows(merged, one["dataset"], one["split"])) for one in self.scope.tables(merged)]
-        judged = [min(size, self.score.judged_photographs) for size in sizes if size >= self.score.min_images]
-        return self.rows_a_table * sum(judged)
+        judged = [min(size, labeller.photographs) for size in sizes if size >= self.score.min_images]
+        return self.rows_a_table * sum(judged) * labeller.requests
 
     def expired(self, workspace: Workspace, artifact: Artifact) -> str | None:
         failed = sum(len(result.get("unlabelled", ())) for result in artifact.facts["results"])

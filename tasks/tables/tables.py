@@ -141,7 +141,7 @@ def _table(results: list[Result], metrics: Sequence[str]) -> Table:
         title += f" in {first.data}"
     notes = []
     if labelled:
-        title += f", model-labelled by {labelled[0].judge}"
+        title += f", with questions model-labelled by {labelled[0].judge}"
         notes += _labelling(labelled)
     notes += [_lacking(result) for result in results if result.lacking]
     notes += [_stale(result) for result in results if result.stale and not result.control]

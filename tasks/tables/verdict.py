@@ -66,13 +66,14 @@ def _by_labels(results: list[Result]) -> list[str]:
     """They are all of one judge."""
     best, *others = sorted(_ranked(results), key=lambda system: -system.good)
     first = best.seeds[0]
-    sentences = [f"As model-labelled by {first.judge}, {best.good:.1f}% of the questions of {best.name} are good."]
+    share = "the highest share" if others else "the share"
+    sentences = [f"As model-labelled by {first.judge}, {share} of good questions is {best.good:.1f}%, for {best.name}."]
     if others and round(best.good, 1) == round(others[0].good, 1):
-        sentences.append(f"It ties with {others[0].name}, and none has more.")
+        sentences.append(f"It ties with {others[0].name}.")
     elif others:
         _, low, _ = best.card("good").differences(others[0].card("good")).get("good", [None] * 3)
         lead = "is clear" if low is not None and low > 0 else "could be chance"
-        sentences.append(f"Its lead over the next, {others[0].name}, with {others[0].good:.1f}%, {lead}.")
+        sentences.append(f"Its lead over {others[0].name}, with {others[0].good:.1f}%, {lead}.")
     if first.self_judged:
         sentences.append("That judge is itself its generator, or a part of it, and may flatter it.")
     return sentences

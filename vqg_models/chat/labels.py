@@ -2,16 +2,17 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 from functools import partial
+from itertools import islice, starmap, tee
 
-from vqg_models.chat.chat import BadReply, Prompt
+from vqg_models.chat.chat import BadReply, Chat, Prompt
 from vqg_models.photograph import Photograph
 
 VERSION = 1  # Of the wording and the reader. It belongs in the key of whatever uses them.
 LONGEST = 300  # Characters of a question that are shown.
-TOKENS_A_LABEL, SPARE_TOKENS = 8, 32
+TOKENS_A_LABEL, SPARE_TOKENS = 12, 32
 
 
 class Label(StrEnum):
@@ -38,17 +39,61 @@ good: it fits the photograph, is well formed, and a person might really want to 
 
 Reply with {lines} and nothing else: the question's number, a colon, and its label."""
 
+# A very small model cannot write such a list, but can say yes or no.
+_SINGLY = (
+    "Someone asked: {}\nDoes the photograph show the things that this question mentions? Answer yes or no.",
+    "Would a person find it interesting to ask {} about this photograph? Answer yes or no.",
+)
+REQUESTS_SINGLY = len(_SINGLY)  # For each question.
+
 _NAMES = {name: label for label in Label for name in (label.value, label.value[0])}
 _LINE = re.compile(rf"(?:(?:question )?(\d{{1,4}}) ?[:.)-]? ?)?(?:label: )?({'|'.join(_NAMES)})[.,;]?")
 
 
+def labelled(
+    chat: Chat, asked: Iterable[tuple[Photograph, Sequence[str]]], *, singly: bool = False
+) -> Iterator[list[Label] | BadReply]:
+    """Each photograph's labels, in order. Asked `singly`, a model finds only what is false, dull or good."""
+    if not singly:
+        yield from chat.replies(starmap(labelling, asked))
+        return
+    asked, ahead = tee(asked)
+    answers = chat.replies(
+        Prompt(photograph, wording.format(_quoted(text)), read_yes, SPARE_TOKENS)
+        for photograph, texts in ahead
+        for text in texts
+        for wording in _SINGLY
+    )
+    for _, texts in asked:
+        own = list(islice(answers, REQUESTS_SINGLY * len(texts)))
+        failures = [answer for answer in own if isinstance(answer, BadReply)]
+        yield failures[0] if failures else list(map(_label_of, own[::2], own[1::2]))
+
+
+def _label_of(is_shown: object, is_interesting: object) -> Label:
+    if not is_shown:
+        return Label.FALSE
+    return Label.GOOD if is_interesting else Label.DULL
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(" ".join(text.split())[:LONGEST], ensure_ascii=False)
+
+
 def labelling(photograph: Photograph, texts: Sequence[str]) -> Prompt[list[Label]]:
     """One request for a label for each of the texts, of which there must be some."""
-    quoted = (json.dumps(" ".join(text.split())[:LONGEST], ensure_ascii=False) for text in texts)
-    questions = "\n".join(f"{number}: {text}" for number, text in enumerate(quoted, 1))
+    questions = "\n".join(f"{number}: {_quoted(text)}" for number, text in enumerate(texts, 1))
     lines = "one line" if len(texts) == 1 else f"{len(texts)} lines, one for each question,"
     text = _WORDING.format(questions=questions, lines=lines)
     return Prompt(photograph, text, partial(read_labels, count=len(texts)), SPARE_TOKENS + TOKENS_A_LABEL * len(texts))
+
+
+def read_yes(reply: str) -> bool:
+    """The first word must be the answer, and stand apart, as the "no" of "no idea" does not."""
+    found = re.match(r"\W*(yes|no)\** *(?:$|[\n.,;:!])", reply.lower())
+    if not found:
+        raise BadReply("the reply is neither yes nor no")
+    return found[1] == "yes"
 
 
 def read_labels(reply: str, count: int) -> list[Label]:

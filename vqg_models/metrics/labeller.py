@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from vqg_models.chat.chat import BadReply, Chat
-from vqg_models.chat.labels import Label, labelling
+from vqg_models.chat.labels import REQUESTS_SINGLY, Label, labelled
 from vqg_models.metrics.evaluation import as_sentence
 from vqg_models.photograph import Photograph
 
@@ -12,8 +12,14 @@ from vqg_models.photograph import Photograph
 @dataclass(frozen=True)
 class Labeller:
     judge: str  # The chat model's name.
-    photographs: int  # The most of a split. Each costs a request.
+    photographs: int  # The most of a split.
     questions: int  # The most of a photograph.
+    singly: bool = False
+
+    @property
+    def requests(self) -> int:
+        """The most for one photograph."""
+        return REQUESTS_SINGLY * self.questions if self.singly else 1
 
     def sample(self, photographs: Sequence[Photograph]) -> list[int]:
         """The places of those to label. Their content decides, so that all systems have the same."""
@@ -28,7 +34,7 @@ class Labeller:
         """For each photograph, those of its `shown` questions. Silence costs no request."""
         shown = [self.shown(texts) for texts in asked]
         pairs = zip(photographs, shown, strict=True)
-        replies = chat.replies(labelling(photograph, _distinct(texts)) for photograph, texts in pairs if texts)
+        replies = labelled(chat, ((one, _distinct(texts)) for one, texts in pairs if texts), singly=self.singly)
         for texts in shown:
             reply = next(replies) if texts else []
             yield reply if isinstance(reply, BadReply) else _with_copies(texts, reply)
