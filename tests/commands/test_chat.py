@@ -19,6 +19,7 @@ from typer.testing import CliRunner
 
 import vqg
 from vqg.cli import app
+from vqg_models.chat.attempts import Written
 from vqg_models.errors import VqgError
 
 FIVE = QUESTIONS.splitlines()
@@ -164,7 +165,7 @@ def test_a_judge_that_fails_passes_nothing():
 def test_a_model_in_this_process_is_named_by_its_folder_and_can_judge_a_served_one(once, monkeypatch):
     folder = Path(tiny_chat(once, "llava"))
     replies = iter([QUESTIONS, "1: false\n2: good\n3: good\n4: repeat\n5: good"])  # Its own would be noise.
-    monkeypatch.setattr("vqg_models.chat.local.LocalChat._written", lambda *_: next(replies))
+    monkeypatch.setattr("vqg_models.chat.local.LocalChat._written", lambda *_: Written(next(replies)))
     monkeypatch.chdir(folder.parent)
     questioner = vqg.load(base=folder.name, device="cpu")
     assert questioner.ask(picture(0))[0]["questions"] == FIVE and questioner.model.generator.base == str(folder)

@@ -6,11 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vqg_models.chat.chat import BadReply
+from vqg_models.chat.attempts import Written, understood
+from vqg_models.chat.chat import BadReply, Prompt
 from vqg_models.generators.question_lists import LONGEST, read_questions
 from vqg_models.streams import for_some
 
 A, B = "What's the dog's name?", "Where are they going?"
+
+
+def read(reply):
+    return understood(Prompt(None, "", read_questions, 100), Written(reply))
 
 
 @pytest.mark.parametrize(
@@ -37,11 +42,11 @@ A, B = "What's the dog's name?", "Where are they going?"
         f"1. 🐶 {A} 🐾\n2. `{B}`",
         f"<ol><li>{A}</li>\n<li>{B}</li></ol>",
         f"1. \x1b[31m{A}\x1b[0m\x07\n2. \u202e{B}",
-        f'["What\\u0007\'s the dog\'s name?", "Where are they \\ud83dgoing?"]',  # noqa: F541
+        '["What\\u0007\'s the dog\'s name?", "Where are they \\ud83dgoing?"]',
     ],
 )
 def test_every_layout_gives_the_same_questions(reply):
-    assert read_questions(reply) == [A, B]
+    assert read(reply) == [A, B]
 
 
 @pytest.mark.parametrize(
@@ -67,16 +72,16 @@ def test_every_layout_gives_the_same_questions(reply):
     ],
 )
 def test_a_question_is_kept_as_it_was_written(question):
-    assert read_questions(question) == read_questions(f"Questions:\n1. {question}") == [question]
+    assert read(question) == read(f"Questions:\n1. {question}") == [question]
 
 
 def test_other_scripts_number_their_lists_in_their_own_ways():
-    assert read_questions("好的：\n1、狗叫什么？二、他们去哪里？\n③ 谁拍的？") == [
+    assert read("好的：\n1、狗叫什么？二、他们去哪里？\n③ 谁拍的？") == [
         "狗叫什么？",
         "他们去哪里？",
         "谁拍的？",
     ]
-    assert read_questions("١. ما اسم الكلب؟ ٢. أين هم؟") == ["ما اسم الكلب؟", "أين هم؟"]
+    assert read("١. ما اسم الكلب؟ ٢. أين هم؟") == ["ما اسم الكلب؟", "أين هم؟"]
 
 
 @pytest.mark.parametrize(
@@ -87,15 +92,14 @@ def test_other_scripts_number_their_lists_in_their_own_ways():
     ],
 )
 def test_a_reply_without_a_question_is_bad(reply):
-    with pytest.raises(BadReply, match="no question"):
-        read_questions(reply)
+    assert isinstance(read(reply), BadReply)
 
 
 @given(
     st.lists(st.text(max_size=6) | st.sampled_from(["Why", "?", "\n1. ", "\x1b", "\x9b", '["', '"', "\\u001b", "\r"]))
 )
 def test_what_is_read_is_one_line_without_control_characters(pieces):
-    for question in read_questions("".join(["- Is it?\n" * ('["' not in pieces), *pieces, '\n\n"Who is he?"'])):
+    for question in read("".join(["- Is it?\n" * ('["' not in pieces), *pieces, '\n\n"Who is he?"'])):
         assert question == question.strip() and len(question) <= LONGEST
         assert not any(character < " " or "\x7f" <= character <= "\x9f" for character in question)
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+from vqg_models.chat.attempts import plain
 from vqg_models.chat.chat import BadReply
 from vqg_models.selection.words import AUXILIARIES, QUESTION_WORDS
 from vqg_models.text import QUESTION_MARKS, has_end_mark, without_markers
@@ -12,13 +13,7 @@ from vqg_models.text import QUESTION_MARKS, has_end_mark, without_markers
 LONGEST = 300  # Characters of a question.
 QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "„": "“", "«": "»", "「": "」", "(": ")", "[": "]"}
 
-_THINKING = "(?:think|thinking|thought|reasoning)"
-_THOUGHTS = re.compile(rf"\A.*[<\[◁]/{_THINKING}[>\]▷]|[<\[◁]{_THINKING}[>\]▷].*", re.I | re.S)
 _STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
-# Colour codes, control characters, halves of a character, and marks that reorder what a terminal shows.
-_UNPRINTABLE = re.compile(
-    "\x1b\\[[0-9;]*[A-Za-z]|[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069\ufeff]"
-)
 _MARKUP = re.compile(r"[*`]|(?<!\w)_+|_+(?!\w)|</?\w+ ?/?>")
 _NUMBER = (
     r"(?:\d{1,3}[.:](?!\d)|[(（\[]?\d{1,3}[)）\]、．]|\d{1,3} [-–—|]|[A-Za-z][.)] |[一二三四五六七八九十]+、|[①-⑳])"
@@ -41,7 +36,7 @@ _TO_THE_USER = re.compile(
 
 def read_questions(reply: str) -> list[str]:
     """In its own order. Where it has a list of questions, what stands around the list is mere talk."""
-    lines = [_UNPRINTABLE.sub("", line) for line in _lines(_THOUGHTS.sub("", reply))]
+    lines = _lines(reply)
     listed = [text for line in lines if _LIST_MARK.match(line.replace("**", "")) for text in _questions_in(line)]
     questions = listed or [text for line in lines for text in _questions_in(line) if not _TO_THE_USER.search(text)]
     if not questions:
@@ -50,19 +45,19 @@ def read_questions(reply: str) -> list[str]:
 
 
 def _lines(reply: str) -> list[str]:
-    """In JSON, each string is a line."""
+    """In JSON, each string is a line. Its escapes may hide control characters."""
     if not re.search(r'^\s*(?:```\w*\s*)?[\[{][\s\[{]*"', reply, re.M):
         return reply.splitlines()
     lines = []
     for string in _STRING.findall(reply):
         with suppress(ValueError):
-            lines += json.loads(string, strict=False).splitlines()
+            lines += plain(json.loads(string, strict=False)).splitlines()
     return lines
 
 
 def _questions_in(line: str) -> Iterator[str]:
-    plain = " ".join(_MARKUP.sub("", without_markers(line)).split())
-    for sentence in _BREAK.split(_LIST_MARK.sub("", plain)):
+    bare = " ".join(_MARKUP.sub("", without_markers(line)).split())
+    for sentence in _BREAK.split(_LIST_MARK.sub("", bare)):
         text = _unquoted(_unlabelled(_ORNAMENT.sub("", _LIST_MARK.sub("", sentence))))
         is_question = has_end_mark(text, QUESTION_MARKS) or _UNMARKED_QUESTION.search(text)
         if is_question and len(text) <= LONGEST and sum(map(str.isalpha, text)) > 1:
