@@ -13,8 +13,9 @@ _TENSOR_NAMES = {"spread.mean": "batch_norm.running_mean", "spread.variance": "b
 
 def present_card(card: dict[str, Any]) -> dict[str, Any]:
     if card["format"] == 1:
-        card["settings"] = card.pop("recipe") | {"pools_caption": False}
+        card["settings"] = card.pop("recipe")
     if card["format"] <= 2:  # The name stood for the kind, the judge and a pool's members.
+        card["settings"].setdefault("pools_caption", False)  # An MDN that does not say reads the last state.
         name = card["kind"] = card["name"]
         card["judge"] = {"kind": "premise", "settings": _PREMISE_CHECKS[name]} if name in _PREMISE_CHECKS else None
         if name == "ensemble":

@@ -8,7 +8,7 @@ import httpx
 import psutil
 import pytest
 import yaml
-from driving import TINY, VQG, all_ended, cli, cli_here, started, wait_until
+from driving import TINY, VQG, all_ended, cli, cli_here, started, tiny, wait_until
 from huggingface_hub.constants import HF_HOME
 
 from vqg.flows import environment
@@ -21,7 +21,7 @@ from vqg_models.errors import VqgError
 def outside_system(folder):
     """Settings for a run that needs no features or training."""
     (folder / "theirs.csv").write_text("image_id,question\n" + "".join(f"{number},Why?\n" for number in range(200)))
-    return [*TINY, "models=[]", f"systems.theirs={folder / 'theirs.csv'}"]
+    return tiny("models=[]", f"systems.theirs={folder / 'theirs.csv'}")
 
 
 def check_that_a_plain_deployment_keeps_its_workspace(api, nightly, scenes, tmp_path):
