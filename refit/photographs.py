@@ -1,9 +1,8 @@
 """The photographs that the texts and labels are about, found by their public ids, and their embeddings."""
 
-import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,11 +12,15 @@ from vqg_models.vision.folders import pictures_in
 from vqg_models.vision.pretrained import SMOLVLM
 from vqg_models.vision.spec import tower_spec
 
-HERE = Path(__file__).parent
 
+@dataclass(frozen=True)
+class Numbered:
+    """Photographs as a `Tuner` reads its data."""
 
-def read_lines(name: str) -> list[dict[str, Any]]:
-    return list(map(json.loads, (HERE / name).read_text(encoding="utf-8").splitlines()))
+    files: list[Path]
+
+    def features(self, name: str, rows: Sequence[int]) -> np.ndarray:
+        return np.stack([np.load(self.files[row]) for row in rows])
 
 
 class Embeddings:
@@ -46,3 +49,7 @@ class Embeddings:
 
     def of(self, image_id: str) -> np.ndarray:
         return np.load(self._file(image_id))
+
+    def numbered(self, image_ids: Sequence[str]) -> Numbered:
+        self.prepare(image_ids)
+        return Numbered(list(map(self._file, image_ids)))
