@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from vqg_models.vision.pretrained import SMOLVLM
-
+_SMOLVLM = "HuggingFaceTB/SmolVLM-500M-Instruct"
 _PREMISE_CHECKS = {
     "best": {"strength": 1.0, "trust": 1.0},
     "starter": {"strength": 0.35, "trust": 1.5},
@@ -22,7 +21,7 @@ def present_card(card: dict[str, Any]) -> dict[str, Any]:
         card["judge"] = {"kind": "premise", "settings": _PREMISE_CHECKS[name]} if name in _PREMISE_CHECKS else None
         if name == "vlm":  # It was never taught to end its turn.
             card["drawing"] = {"max_tokens": 16, "ends_at_mark": True}
-        if name == "starter" and card["settings"]["base"] == SMOLVLM:  # It holds no weights, and so is today's.
+        if name == "starter" and card["settings"]["base"] == _SMOLVLM:  # It holds no weights, and so is today's.
             card["judge"] = {"kind": "critic", "settings": {}}
         if name == "ensemble":
             card["settings"] = {"shares": [("vlm", 0.65), ("best", 0.35)]}
