@@ -28,8 +28,10 @@ POINTING = ("the", "this", "that", "of", "your")
 class PremiseCheck(Judge):
     """CLIP compares the photograph with "a photo of a NOUN", as a z-score among some thousands of nouns."""
 
-    strength: float = setting(1.0, "How much doubt counts: a confidence is the support to this power.", ge=0, le=10)
-    least_confidence: float = setting(0.1, "A question below this is dropped.", ge=0, le=1)
+    version = 2
+
+    strength: float = setting(1.0, "How much doubt counts: a weight is multiplied by the support to this power.", ge=0, le=10)
+    least_confidence: float = setting(0.1, "A question whose weight would be multiplied by less is dropped.", ge=0, le=1)
     likely_z: float = setting(1.5, "A thing with this z-score has even odds of being there.", ge=-10, le=10)
     steepness: float = 1.5
     unchecked: float = 0.7  # The support of a question that names only people, which CLIP cannot tell, or nothing.
@@ -38,6 +40,12 @@ class PremiseCheck(Judge):
     trust: float = 1.0  # What the generator adds to that score by naming no other animal.
     hedge: float = 0.3  # The share of an unsure animal's weight that goes to the same question about "this animal".
     clear_lead: float = 1.0  # An animal that leads all others by this is named in such a question.
+    # The chance that a question is true, with no support and with full support. It is a straight line between them.
+    chance_unsupported: float = 0.2
+    chance_supported: float = 0.9
+
+    def chance(self, support: float) -> float:
+        return self.chance_unsupported + support * (self.chance_supported - self.chance_unsupported)
 
     def load(self, folder: Path, runtime: Runtime) -> Weigh:
         return PremiseChecker(self, folder, runtime).weigh
@@ -72,15 +80,15 @@ class PremiseChecker:
         weights = _merged(candidates)
         vouched_for, shares = named(("the", *tokenize(photograph.caption or ""))), self._animal_shares(weights)
         support_of = cache(lambda name: 1.0 if name in vouched_for else self._support(view, name, shares.get(name, 0)))
-        hedged, confidences = Candidates.of(self._with_hedges(weights, view, support_of, request)), []
+        hedged = Candidates.of(self._with_hedges(weights, view, support_of, request))
+        confidences, merits = list[float | None](), []
         for question in hedged.questions:
-            tokens = question.tokens
-            confidence = (
-                min(map(support_of, self.claims(tokens).things), default=settings.unchecked) ** settings.strength
-            )
-            is_dropped = confidence < settings.least_confidence or (request.style == NATURAL and answers_itself(tokens))
-            confidences.append(0.0 if is_dropped else confidence)
-        return hedged.judged(confidences)
+            supports = list(map(support_of, self.claims(question.tokens).things))
+            confidences.append(settings.chance(min(supports)) if supports else None)
+            merit = min(supports, default=settings.unchecked) ** settings.strength
+            is_idle = request.style == NATURAL and answers_itself(question.tokens)
+            merits.append(0.0 if is_idle or merit < settings.least_confidence else merit)
+        return hedged.judged(confidences, merits)
 
     def _claims(self, tokens: tuple[str, ...]) -> Claims:
         things = [thing for thing in things_in(tokens) if self.nouns.subject(thing.name) != "person"]
