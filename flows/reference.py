@@ -31,7 +31,7 @@ train: {epochs: 10}
 | `VQG_WORKSPACE` | The workspace, when `--workspace` is not given. Default: `./workspace` |
 | `PREFECT_API_URL`, `MLFLOW_TRACKING_URI` | A team's own servers: see [operations](operations.md) |
 | `VQG_API_KEY` | The key for a chat model's [server](servers.md) |
-| `VQG_SERVER`, `VQG_JUDGE_SERVER` | A chat model's servers, in [MLflow's serving](chat.md#exporting-and-serving) alone |
+| `VQG_SERVER`, `VQG_JUDGE_SERVER` | A chat model's servers, in [serving](chat.md#exporting-and-serving) alone |
 | `HF_HOME` | The Hugging Face cache, where backbones' weights go |
 """
 

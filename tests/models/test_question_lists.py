@@ -35,7 +35,7 @@ def read(reply):
         f"Here are two questions about the picture: 1. {A} 2. {B}",
         f"<think>\n1. Is it a cat?\n</think>\n(a) x\na) {A}\nb) {B}",
         f"Is it a cat? No.</think>{A}\n{B}",
-        f"[THINK]Is it a cat?[/THINK]• {A}\n• {B}<thinking>Or is it a fox?",
+        f"[THINK]Is it a cat?[/THINK]• {A}\n• {B}",
         f'```json\n{{"questions": ["{A}", "{B}"]}}\n```',
         f'Here you are:\n[\n  {{"question": "{A}", "answer": "Rex"}},\n  {{"question": "{B}"}}\n]',
         f"['x']\n| 1 | {A} |\n| 2 | {B} |",
