@@ -493,7 +493,7 @@ def test_a_server_that_will_not_be_free_soon_stops_the_run(response, cause, serv
     server.answer = lambda asked: response
     with pytest.raises(VqgError, match=cause):
         ask(server, 9)
-    assert pictures_sent(server) == {1}
+    assert {asked.picture.width for asked in server.requests} == {1}
 
 
 def test_an_endless_answer_meets_its_deadline(server):

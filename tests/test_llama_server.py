@@ -13,8 +13,11 @@ from pathlib import Path
 
 import httpx
 import pytest
-from driving import cli, cli_json, run_here, started, wait_until
+from driving import cli, cli_json, started, wait_until
 
+from vqg.flows.config import load_config
+from vqg.flows.execution import Execution
+from vqg.flows.survey import Selection
 from vqg.storage.parquet import read_rows
 from vqg.storage.workspace import Workspace
 from vqg_models.candidates import Candidates
@@ -90,14 +93,25 @@ def test_the_judge_gives_a_verdict_or_names_its_failure(url, tmp_path):
 
 
 def test_the_metric_labels_a_system_and_its_controls(url, corpus, tmp_path):
-    pictures = sorted(corpus.glob("bing/*.jpg"))[:3]
+    pictures = sorted(corpus.glob("coco/val2014/*.jpg"))[:13]
     for name, questions in {"data": ("Who took this?", "Is it day?"), "system": ("Where is this?",)}.items():
-        splits = zip(pictures, ("test", "test", "train"), strict=True)
+        splits = zip(pictures, ["test", "test", "val"] + ["train"] * 10, strict=True)
         rows = [{"image": str(path), "question": text, "split": split} for path, split in splits for text in questions]
         (tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    settings = ("models=[]", "generate.splits=test", "generate.samplers=null", f"systems.mine={tmp_path}/system.jsonl")
+    settings = (
+        "models=[]",
+        "generate.splits=test",
+        "score.meteor=false",
+        "score.grounding=false",
+        f"systems.mine={tmp_path}/system.jsonl",
+    )
     judging = (f"score.judge={NAME}", f"servers.{NAME}={url}", "score.min_images=2", "score.judged_questions=1")
-    execution = run_here(Workspace(tmp_path / "w"), tmp_path / "data.jsonl", *settings, *judging, until="score")
+    config = load_config("demo", [*settings, *judging, "score.judged_singly=true"], tmp_path / "data.jsonl")
+    execution = Execution(config, Workspace(tmp_path / "w").create(), Selection("score"))
+    assert execution.is_needed()
+    with execution.recording():
+        for step in execution.steps:
+            execution.perform(step, map)
 
     scored = [artifact for step, artifact in execution.done.items() if step.stage == "score"]
     results = [result for artifact in scored for result in artifact.facts["results"]]

@@ -11,7 +11,9 @@ RETRY_TEMPERATURE = 0.5  # At 0 the model would only say the same again.
 
 _THINK = "(?:think|thinking|thought|reasoning)"
 THOUGHTS = re.compile(rf"\A.*[<\[◁]/{_THINK}[>\]▷]|\A\s*[<\[◁]{_THINK}[>\]▷].*", re.DOTALL | re.IGNORECASE)
-_NOT_TEXT = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff]")
+_NOT_TEXT = re.compile(
+    r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff]"
+)
 
 
 class Written(NamedTuple):

@@ -41,6 +41,10 @@ class Failure(Exception):
         self.tries = tries
 
 
+class Stalled(Failure):
+    """The server was busy, or too slow."""
+
+
 class Connection:
     def __init__(self, address: str, model: str, used: Counter[str]) -> None:
         self.url, self.model, self.used = chat_address(address), model, used
@@ -85,7 +89,7 @@ class Connection:
                 if not response.is_success:
                     raise self._refusal(response, body, sent)
         except TimeoutError:
-            raise Failure(f"gave no whole answer within {self.pace.deadline} s (VQG_SERVER_DEADLINE)", 2) from None
+            raise Stalled(f"gave no whole answer within {self.pace.deadline} s (VQG_SERVER_DEADLINE)", 2) from None
         try:
             completion = completion_in(body)
         except MALFORMED:
@@ -121,10 +125,12 @@ class Connection:
             seconds = _retry_after(response)
             if seconds > self.pace.deadline:
                 return self.fault(f"{answered}, and asks for a wait of {seconds:,.0f} s. Try again then.")
+            if not self.pace.not_before:
+                log.info("The server at %s is busy, so it is given time and fewer requests.", self.base)
             self.pace.push_back(seconds)
-            return Failure(answered, TRIES_WHILE_BUSY)
+            return Stalled(answered, TRIES_WHILE_BUSY)
         if status in (400, 422) and self._learn(complaint, sent):
-            return Failure(answered, TRIES_WHILE_BUSY)
+            return Failure(answered, TRIES + len(self.refused_settings))
         return Failure(answered, TRIES if status >= 500 or status == 408 else 1)
 
     def _learn(self, complaint: str, sent: dict[str, Any]) -> bool:

@@ -18,7 +18,7 @@ from PIL import Image
 from vqg_models.chat.attempts import ATTEMPTS, Written, again, understood
 from vqg_models.chat.cache import ReplyCache
 from vqg_models.chat.chat import BadReply, Chat, Prompt, T
-from vqg_models.chat.connection import Connection, Failure
+from vqg_models.chat.connection import Connection, Failure, Stalled
 from vqg_models.chat.protocol import LONGEST_SIDE, Completion, as_jpeg, request_for
 from vqg_models.errors import VqgError
 from vqg_models.runtime import Runtime
@@ -75,6 +75,8 @@ class ServedChat(Chat):
             try:
                 return await self._asked(prompt, jpeg, place, path)
             except Failure as failure:
+                if isinstance(failure, Stalled) and not self.is_proven:  # Testing it would be as long a wait again.
+                    raise self._failed(failure) from None
                 await self._blame_server(prompt, place)
                 return BadReply(f"the server {failure}")
 
@@ -106,8 +108,7 @@ class ServedChat(Chat):
         except Failure as failure:
             if not self.is_proven and await self._answers_words_alone(prompt, place):
                 raise self._cannot_see(f"{failure}, though it answers words alone") from None
-            advice = "Check the address, the key and the server's log. A rerun keeps the replies so far."
-            raise self.connection.fault(f"{failure}. {advice}") from None
+            raise self._failed(failure) from None
 
     async def _answers_words_alone(self, prompt: Prompt[Any], place: int) -> bool:
         try:
@@ -126,6 +127,10 @@ class ServedChat(Chat):
         counts_tokens = red.prompt_tokens != first.prompt_tokens
         if counts_tokens and red.written == blue.written and red.written.text and not red.written.is_cut_off:
             raise self._cannot_see("gave the same colour for a red picture as for a blue one")
+
+    def _failed(self, failure: Failure) -> VqgError:
+        advice = "Check the address, the key and the server's log. A rerun keeps the replies so far."
+        return self.connection.fault(f"{failure}. {advice}")
 
     def _cannot_see(self, evidence: str) -> VqgError:
         advice = "Name a vision-language model. llama.cpp also needs its --mmproj file."
