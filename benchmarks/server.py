@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from tests.chat_server import QUESTIONS, serving
-
 from vqg_models.vision.folders import pictures_in
 
 SLOTS = 8
@@ -26,7 +25,17 @@ def _answer(asked: Any) -> str:
 def measure(name: str, folder: Path, delay: float, *, queues: bool = True, judged: bool = False) -> float:
     """The share of the slots' time that was spent answering, from the first request to the last answer."""
     with serving(_answer, slots=SLOTS, delay=delay, queues=queues) as server, tempfile.TemporaryDirectory() as empty:
-        command = [sys.executable, "-m", "vqg", "ask", folder, "--server", server.url, "--base", server.model]
+        command: list[str] = [
+            sys.executable,
+            "-m",
+            "vqg",
+            "ask",
+            str(folder),
+            "--server",
+            server.url,
+            "--base",
+            server.model,
+        ]
         command += ["--judge", server.model] if judged else []
         started = time.monotonic()
         subprocess.run([*command, "--workspace", empty], check=True, stdout=subprocess.DEVNULL)

@@ -18,6 +18,7 @@ from pathlib import Path
 
 import pytest
 from chat_server import MODEL, Response, dribble, error, hang_up, said, serving
+from driving import wait_until
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms
@@ -426,9 +427,14 @@ def test_requests_overlap_up_to_the_limit_and_results_keep_their_order(monkeypat
 
 
 def test_a_full_server_gets_fewer_requests():
-    with serving(by_width, slots=2, delay=0.01, queues=False) as server:
-        assert ask(server, 80) == expected(80)
-    assert 0 < server.turned_away < 50
+    def answer(asked):
+        wait_until(lambda: asked.picture.width == 1 or server.turned_away)
+        return by_width(asked)
+
+    with serving(answer, slots=2, queues=False) as server:
+        chat = chat_with(server.url)
+        assert list(chat.replies(map(numbered, range(1, 31)))) == expected(30)
+    assert chat.connection.pace.allowed < connection.IN_FLIGHT
 
 
 def test_the_limit_falls_to_what_the_server_took_and_grows_back():
@@ -497,9 +503,13 @@ def test_a_server_that_will_not_be_free_soon_stops_the_run(response, cause, serv
 
 
 def test_an_endless_answer_meets_its_deadline(server):
-    server.answer = lambda asked: dribble if asked.picture.width == 2 else by_width(asked)
+    def last_try(handler):
+        chat.connection.pace.deadline = connection.DEADLINE  # For the plain picture that follows.
+        dribble(handler)
+
     chat = chat_with(server.url)
     next(chat.replies([numbered(1)]))
+    server.script += [dribble, last_try]
     chat.connection.pace.deadline = 1
     (late,) = chat.replies([numbered(2)])
     assert isinstance(late, BadReply) and "VQG_SERVER_DEADLINE" in str(late)
