@@ -158,7 +158,8 @@ class Scoring(Step):
                 continue
             by_id = {one.id: one for one in stored.photographs(self.scope.rows(merged, dataset, split))}
             for entry in self.entries(job, dataset, split, references):
-                photographs, labels, judged = [by_id[image_id] for image_id in entry.references], None, {}
+                photographs = [by_id[image_id] for image_id in entry.references]
+                labels, judged = None, dict[str, Any]()
                 if labelling:
                     name = " ".join(filter(None, (self.name, entry.control, dataset, split)))
                     asked, key = list(map(texts_of, entry.candidates)), row_key(dataset, split, entry.control)
