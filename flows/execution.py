@@ -23,6 +23,7 @@ from vqg.tasks.champions.contestant import Validation
 from vqg.tasks.champions.record import all_data
 from vqg.tasks.champions.updating import challenge_champions, note_data
 from vqg.tasks.features.step import Features
+from vqg.tasks.generate.step import Generate
 from vqg.tasks.merge.step import Merge
 from vqg.tasks.mlflow import tracking
 from vqg.tasks.step import Spread, Step, runtime_in
@@ -165,9 +166,12 @@ class Execution:
             f"{name} at {self.servers[name]}" if name in self.servers else f"{name} here" for name in names
         )
         challenges = challenge.requests(self.config.score, len(self.config.models) * len(self.config.seeds))
+        for step in {step.train: step for step in asking if isinstance(step, Generate)}.values():
+            challenges += step.requests_each * challenge.photographs(merges[step], step.train.generator)
+        more = f", and about {challenges:,} more if it challenges a champion" if challenges else ""
         log.info(
             "This run will send %s requests to %s%s. A cached reply saves one, and a bad or short reply costs more.",
-            *(f"{sum(due.values()):,}", places, f", and up to {challenges:,} for challenges" if challenges else ""),
+            *(f"{sum(due.values()):,}", places, more),
         )
 
     def curves(self) -> dict[str, list[Epoch]]:

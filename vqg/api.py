@@ -27,6 +27,7 @@ def load(
     server: str | None = None,
     judge: str | None = None,
     judge_server: str | None = None,
+    judge_singly: bool = False,
 ) -> "Questioner":
     """Open a model folder, or a workspace's model: the one named, or else the champion of its latest data.
 
@@ -58,7 +59,9 @@ def load(
             is_served, judge_server = False, None
         else:
             is_served = bool(judge_server or server)
-        recipe = replace(recipe, judge=named_judge(judge, served=is_served))
+        recipe = replace(recipe, judge=named_judge(judge, served=is_served, singly=judge_singly))
+    elif judge_singly:
+        raise VqgError("--judge-singly needs the name of a chat model. Add --judge NAME.")
     servers = _servers(recipe, server, judge_server)
     from vqg_models.questioner import Questioner
 

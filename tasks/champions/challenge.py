@@ -18,6 +18,7 @@ from vqg.tasks.score.labelling import Labelling, takes_part
 from vqg.tasks.score.step import ScoreSettings
 from vqg.tasks.train.learned import MODEL
 from vqg_models.errors import VqgError
+from vqg_models.generators.generator import Generator
 from vqg_models.metrics.labelled import Good
 from vqg_models.metrics.labeller import Labeller
 from vqg_models.metrics.named import metric_named
@@ -34,6 +35,12 @@ def requests(settings: ScoreSettings, models: int) -> int:
     """The most that a run's challenges send to the judge. A model has two, and each has two sides."""
     labeller = settings.decider
     return 4 * models * labeller.photographs * replace(labeller, questions=1).requests if labeller else 0
+
+
+def photographs(merged: Artifact, generator: Generator) -> int:
+    """The most that a challenge has this generator write new questions for."""
+    validation = sum(size["images"] for size in merged.facts["splits"] if size["split"] == "val")
+    return min(validation, JUDGED_IF_SLOW if generator.is_slow else JUDGED)
 
 
 def challenge(challenger: Artifact, incumbent: Artifact, validation: Validation) -> tuple[bool, str]:

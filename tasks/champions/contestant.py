@@ -21,6 +21,7 @@ from vqg.tasks.progress import progress
 from vqg.tasks.score.step import ScoreSettings
 from vqg.tasks.train.learned import MODEL
 from vqg_models.chat.chat import BadReply
+from vqg_models.chat.part import used_in
 from vqg_models.photograph import FEATURES, encoder_folder
 from vqg_models.question import texts_of
 from vqg_models.recipe import stored_recipe
@@ -44,7 +45,7 @@ class Validation:
     library: Library
     score: ScoreSettings
     runtime: Callable[[], Runtime]
-    used: Counter[str]  # The judge's requests and tokens are added to it.
+    used: Counter[str]  # Chat models' requests and tokens are added to it.
 
 
 class Contestant:
@@ -127,6 +128,7 @@ class Contestant:
                     asked = zip(map(self.key, chunk), written, strict=True)
                     self.memo.put({key: json.dumps(texts_of(own)) for key, own in asked if isinstance(own, list)})
                     advance(len(chunk))
+        self.validation.used.update(used_in(questioner.runtime))
 
     def _stored_features(self, rows: list[Row]) -> tuple[StoredPhotographs, set[str]]:
         """The run's features, and the photographs for which they are all that this model takes."""

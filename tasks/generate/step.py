@@ -25,8 +25,9 @@ from vqg.tasks.progress import progress
 from vqg.tasks.step import Device, Found, Job, Settings, Step, runtime_in
 from vqg.tasks.train.step import MODEL, Train
 from vqg_models.chat.chat import BadReply
-from vqg_models.chat.part import ChatPart, used_in
+from vqg_models.chat.part import used_in
 from vqg_models.errors import VqgError
+from vqg_models.judges.chat import ChatJudge
 from vqg_models.question import Question
 from vqg_models.recipe import Recipe
 from vqg_models.request import Request
@@ -115,8 +116,10 @@ class Generate(System):
         self.scope = scope if generator.needs.captions else replace(scope, captions=None)
         self.judged = judged
         self.chat_models = tuple(one.base for one in train.recipe.chat_generators())
-        if judged and isinstance(sampler, Choosing) and isinstance(train.recipe.judge, ChatPart):
-            self.chat_models += (train.recipe.judge.base,)
+        self.requests_each = len(self.chat_models)  # For a photograph.
+        if judged and isinstance(sampler, Choosing) and isinstance(judge := train.recipe.judge, ChatJudge):
+            self.chat_models += (judge.base,)
+            self.requests_each += judge.requests(sampler.count)
         settings = self.scope.settings | writing_settings(train.recipe, sampler, judged=judged)
         needs = {role: train.needs[role] for role in ("merge", *generator.needs.encoders)}
         super().__init__(f"{train.name} {sampler.name}", settings, train=train, longer=longer, **needs)
@@ -130,7 +133,7 @@ class Generate(System):
         return f"the replies for {len(failed):,} photographs failed" if failed and self.retries else None
 
     def requests(self, merged: Artifact) -> int:
-        each = 0 if "longer" in self.needs else len(self.chat_models)
+        each = 0 if "longer" in self.needs else self.requests_each
         return each and each * len(self.scope.all_rows(merged))
 
     def build(self, job: Job) -> Facts:

@@ -152,6 +152,15 @@ def test_a_judge_on_its_own_server_drops_and_demotes_and_gives_no_confidence():
     assert list(map(listed, reader.requests)) == [FIVE] * 2 and not any(map(listed, writer.requests))
 
 
+def test_a_small_judge_is_asked_for_a_yes_or_a_no():
+    with (
+        serving() as writer,
+        serving(lambda asked: "No." if "bicycle" in asked.text else "Yes.", models=["b"]) as small,
+    ):
+        (answer,) = load(writer, judge="b", judge_server=small.url, judge_singly=True).ask(picture(0))
+    assert answer["questions"] == FIVE[:2] + FIVE[3:] and len(small.requests) == 10
+
+
 def test_a_judge_that_fails_passes_nothing():
     def answer(asked):
         return said("1: go", ending="length") if listed(asked) and number_of(asked) else judging()(asked)

@@ -42,8 +42,10 @@ def test_a_run_states_its_requests_names_its_gaps_and_asks_again_for_those_alone
         texts, (gap,) = texts_in(generated), generated.facts["failed"]
         assert texts == {image_id: [] if image_id == gap else FIVE for image_id in texts}
         assert f"{gap}: the model's reply holds no question" in caplog.text and f"seer at {server.url}" in caplog.text
-        assert told[0] == generated.facts["photographs"] == len(server.requests) - 2  # The gap was tried three times.
-        assert generated.facts["used"]["requests"] == len(server.requests)
+        written, challenged = generated.facts["used"]["requests"], first.challenges_used["requests"]
+        assert told[0] == generated.facts["photographs"] == written - 2  # The gap was tried three times.
+        assert written + challenged == len(server.requests)
+        assert 0 < challenged <= int(re.search(r"about (\d+) more", caplog.text)[1])
         assert not run_here(workspace, scenes, *chat(server), only="score").built
 
         is_mended, before = True, len(server.requests)
@@ -121,7 +123,7 @@ def test_the_key_is_nowhere_although_the_server_repeats_it(run, tracked, scenes,
 
     def answer(asked):
         heard = asked.headers["Authorization"]
-        if len(server.requests) > 1 and asked.file == server.requests[1].file != server.requests[0].file:
+        if list(dict.fromkeys(one.file for one in list(server.requests))).index(asked.file) == 1:
             return error(400, f"No picture like that for {heard}")
         return judging()(asked) if listed(asked) else f"Whose is {heard}?\n{QUESTIONS}"
 

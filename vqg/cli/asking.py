@@ -29,6 +29,9 @@ def ask(
     judge_server: Annotated[
         str | None, typer.Option(metavar="URL|local", help="Where the judge is. Default: on --server, or else local.")
     ] = None,
+    judge_singly: Annotated[
+        bool, typer.Option("--judge-singly", help="For a judge too small to label a list: two requests a question.")
+    ] = False,
     device: Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where a model in this process runs.")] = "auto",
     seed: Annotated[
         int | None, typer.Option(help="Another seed gives other samples. Default: the model's own.")
@@ -61,7 +64,16 @@ def ask(
     if table and table.earlier and (missing := [path for path in photographs if not os.path.exists(path)]):  # noqa: PTH110
         raise VqgError(f"There is no {missing[0]}, so {out} is left as it was. Check the name.")
     pictures, captions = with_captions(photographs, caption)
-    questioner = api.load(workspace, model, device, base=base, server=server, judge=judge, judge_server=judge_server)
+    questioner = api.load(
+        workspace,
+        model,
+        device,
+        base=base,
+        server=server,
+        judge=judge,
+        judge_server=judge_server,
+        judge_singly=judge_singly,
+    )
     request = questioner.request(
         n, seed, style, starts_with, sampler, about, premise_check=premise_check, instruction=instruction
     )

@@ -59,7 +59,7 @@ def labelled(
         return
     asked, ahead = tee(asked)
     answers = chat.replies(
-        Prompt(photograph, wording.format(_quoted(text)), read_yes, SPARE_TOKENS)
+        Prompt(photograph, _context(photograph) + wording.format(_quoted(text)), read_yes, SPARE_TOKENS)
         for photograph, texts in ahead
         for text in texts
         for wording in _SINGLY
@@ -76,6 +76,11 @@ def _label_of(is_shown: object, is_interesting: object) -> Label:
     return Label.GOOD if is_interesting else Label.DULL
 
 
+def _context(photograph: Photograph) -> str:
+    """A question may rest on the caption that its model was given. The metric's photographs have none."""
+    return f"Take this caption as true: {' '.join(photograph.caption.split())}\n" if photograph.caption else ""
+
+
 def _quoted(text: str) -> str:
     return json.dumps(" ".join(text.split())[:LONGEST], ensure_ascii=False)
 
@@ -84,7 +89,7 @@ def labelling(photograph: Photograph, texts: Sequence[str]) -> Prompt[list[Label
     """One request for a label for each of the texts, of which there must be some."""
     questions = "\n".join(f"{number}: {_quoted(text)}" for number, text in enumerate(texts, 1))
     lines = "one line" if len(texts) == 1 else f"{len(texts)} lines, one for each question,"
-    text = _WORDING.format(questions=questions, lines=lines)
+    text = _context(photograph) + _WORDING.format(questions=questions, lines=lines)
     return Prompt(photograph, text, partial(read_labels, count=len(texts)), SPARE_TOKENS + TOKENS_A_LABEL * len(texts))
 
 

@@ -17,10 +17,12 @@ def all_judges() -> dict[str, Judge]:
     return with_plug_ins(BUILT_IN, "vqg.judges", Judge)
 
 
-def named_judge(name: str, *, served: bool) -> Judge:
+def named_judge(name: str, *, served: bool, singly: bool = False) -> Judge:
     """One of the judges by its own name, or else the chat model of that name."""
     judge = all_judges().get(name)
-    return ChatJudge(name).placed(served=served) if judge is None or isinstance(judge, ChatJudge) else judge
+    if judge is None or isinstance(judge, ChatJudge):
+        return ChatJudge(name, singly=singly).placed(served=served)
+    return judge
 
 
 def kind_of(judge: Judge) -> str:
