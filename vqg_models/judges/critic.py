@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 class Critic(Judge):
     """It reads the vision-language model's hidden states for each question."""
 
-    least_confidence: float = setting(0.5, "A question less likely to be true and sound is dropped.", ge=0, le=1)
+    least_sound: float = setting(0.75, "A question less likely to be both true and sensible is dropped.", ge=0, le=1)
+    near_best: float = setting(1.0, "But not one with this share of the soundest question's chance.", ge=0, le=1)
     most_unkind: float = setting(0.3, "A question that is more likely to be unkind is dropped.", ge=0, le=1)
-    least_worth: float = setting(0.2, "`worthiest` drops a question that is less likely to be good.", ge=0, le=1)
     most_read: int = 64  # Of a photograph's candidates, the heaviest. Each costs a pass through the language model.
 
     def identity(self, prefix: str) -> dict[str, Any]:
@@ -44,10 +44,7 @@ class Critic(Judge):
         return weigh
 
     def judged(self, candidates: Candidates, chances: "Chances", request: Request) -> Candidates:
-        true = 1 - chances.false
-        merits = true * (1 - chances.nonsense)
-        is_kept = (merits >= self.least_confidence) & (chances.unkind <= self.most_unkind)
-        if isinstance(request.sampler, Worthiest):
-            merits = chances.good
-            is_kept &= merits >= self.least_worth
-        return candidates.judged(true.tolist(), (merits * is_kept).tolist())
+        sound = (1 - chances.false - chances.nonsense) * (chances.unkind <= self.most_unkind)
+        is_kept = sound >= min(self.least_sound, self.near_best * sound.max())
+        merits = sound * chances.good if isinstance(request.sampler, Worthiest) else sound
+        return candidates.judged((1 - chances.false).tolist(), (merits * is_kept).tolist())

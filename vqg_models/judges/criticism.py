@@ -24,8 +24,8 @@ class Criticism:
         self.heads = heads = Heads.load(file)
         # `starter` leaves the layers that the critic reads as they were published, and so can lend its own.
         lent = runtime.lent.pop(heads.base, None)
-        self.language: Language = lent or load_language(heads.base, runtime, max(heads.layers))
-        self.language.watch(heads.layers)
+        self.language: Language = lent or load_language(heads.base, runtime, heads.layer)
+        self.language.watch(heads.layer)
         own, tower = encoder_folder(folder, "embeddings"), tower_spec(heads.base)
         self.encoder = None  # Needed only by a model that does not itself look through this tower.
         if not ((own / SPEC_FILE).exists() and EncoderSpec.load(own).weights_sha256 == tower.weights_sha256):

@@ -1,4 +1,4 @@
-"""The critic's learned part: logistic regressions on a question's hidden states, and their file."""
+"""The critic's learned part: a linear map of a question's hidden states, and their file."""
 
 import json
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import save
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 
 class Chances(NamedTuple):
@@ -23,20 +23,22 @@ class Chances(NamedTuple):
 @dataclass(frozen=True)
 class Heads:
     base: str  # The vision-language model.
-    layers: tuple[int, ...]  # Those whose states it reads.
-    weight: np.ndarray  # [chances, features]
+    layer: int  # It reads the states after so many of the language model's layers.
+    weight: np.ndarray  # [5, features]: false, nonsense, dull and good, of which a question is one, and then unkind.
     bias: np.ndarray
 
     def chances(self, states: np.ndarray) -> Chances:
         # Not BLAS, whose sums depend on the rows beside them.
-        return Chances(*expit(np.einsum("qf,cf->cq", states, self.weight) + self.bias[:, None]))
+        logits = np.einsum("qf,cf->cq", states, self.weight) + self.bias[:, None]
+        false, nonsense, _, good = softmax(logits[:-1], 0)
+        return Chances(false, nonsense, good, expit(logits[-1]))
 
     def save(self, file: Path) -> None:
         tensors = {"weight": self.weight.astype(np.float32), "bias": self.bias.astype(np.float32)}
-        file.write_bytes(save(tensors, {"reads": json.dumps([self.base, self.layers])}))
+        file.write_bytes(save(tensors, {"reads": json.dumps([self.base, self.layer])}))
 
     @staticmethod
     def load(file: Path) -> "Heads":
         with safe_open(file, "np") as stored:
-            base, layers = json.loads(stored.metadata()["reads"])
-            return Heads(base, tuple(layers), stored.get_tensor("weight"), stored.get_tensor("bias"))
+            base, layer = json.loads(stored.metadata()["reads"])
+            return Heads(base, layer, stored.get_tensor("weight"), stored.get_tensor("bias"))

@@ -39,4 +39,5 @@ def usual_judge(kind: str, bases: set[str | None]) -> Judge | None:
         return PremiseCheck(strength=0.5) if kind == "ensemble" else PremiseCheck(strength=0.35, trust=1.5)
     if kind == "starter":
         return Critic()
-    return Critic(least_confidence=0.3, most_unkind=1.0)  # The manner is the user's, who may well ask about health.
+    # The manner is the user's, who may well ask about health, or in words that the critic has never met.
+    return Critic(near_best=0.3, most_unkind=1.0)

@@ -8,7 +8,6 @@ Shapes: N new tokens, K tokens so far, D embedding size, V tokens in the vocabul
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,7 +39,7 @@ class Tree:
         self.children: dict[tuple[int, int], int] = {}
         self.computed = 0  # How many tokens the model has read.
         self.memory: dict[int, tuple[Tensor, Tensor]] = {}  # Their keys and values, by layer.
-        self.states: dict[int, list[Tensor]] = {}  # Their hidden states after each watched layer, a pass at a time.
+        self.states: list[Tensor] = []  # Their hidden states after the watched layer, a pass at a time.
 
     def grow(self, parent: int, token: int) -> int:
         if (parent, token) not in self.children:
@@ -107,10 +106,10 @@ def _attend(queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor) -> T
 AttentionInterface.register(IN_TREES, _attend_in_trees)
 
 
-def _keep_states(layer: int, _: nn.Module, __: Any, given: dict[str, Any], states: Tensor) -> None:
+def _keep_states(_: nn.Module, __: Any, given: dict[str, Any], states: Tensor) -> None:
     trees, sizes = zip(*((tree, len(visible)) for tree, visible in given["trees"]), strict=True)
     for tree, own in zip(trees, states[0].split(sizes), strict=True):
-        tree.states.setdefault(layer, []).append(own)
+        tree.states.append(own)
 
 
 class Decoder(nn.Module, ABC):
@@ -174,11 +173,10 @@ class Language(Decoder):
         after = self.after + self.encode(instruction) + self.end + self.encode("\nAssistant:")
         return Tree(self.before, picture, after)
 
-    def watch(self, layers: Sequence[int]) -> None:
-        """From now on, each tree keeps its tokens' states after these layers, which are counted from 1."""
+    def watch(self, layer: int) -> None:
+        """From now on, each tree keeps its tokens' states after this layer, which is counted from 1."""
         self.is_watched = True
-        for layer in layers:
-            self.body.layers[layer - 1].register_forward_hook(partial(_keep_states, layer), with_kwargs=True)
+        self.body.layers[layer - 1].register_forward_hook(_keep_states, with_kwargs=True)
 
     def forward(self, trees: Sequence[Tree], wanted: Sequence[Sequence[int]]) -> Tensor:
         rows, start = list[int](), 0

@@ -10,7 +10,7 @@ from vqg_models.generators.vlm.language import Language, Tree
 
 @torch.inference_mode()
 def question_states(language: Language, trees: Sequence[Tree], texts: Sequence[Sequence[str]]) -> list[np.ndarray]:
-    """For each tree, [texts, 2 x watched layers x D]: the states at a question's last token, and their mean over it.
+    """For each tree, [texts, 3 D]: the watched states at a question's last token, and their mean and maximum over it.
 
     A tree that the questions were drawn from has nearly all of their tokens already.
     """
@@ -21,6 +21,7 @@ def question_states(language: Language, trees: Sequence[Tree], texts: Sequence[S
         language.read(unread)
     rows = []
     for tree, own in zip(trees, branches, strict=True):
-        states = torch.cat([torch.cat(passes) for passes in tree.states.values()], 1).float().cpu().numpy()
-        rows.append(np.array([np.concatenate([states[nodes[-1]], states[nodes].mean(0)]) for nodes in own]))
+        states = torch.cat(tree.states).float().cpu().numpy()
+        said = (states[nodes] for nodes in own)
+        rows.append(np.array([np.concatenate([tokens[-1], tokens.mean(0), tokens.max(0)]) for tokens in said]))
     return rows
