@@ -24,8 +24,8 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/lint && mkdir -p build/lint
-	cp -Rp vqg vqg_models benchmarks pyproject.toml build/lint && cp -Rp flows storage tasks build/lint/vqg
-	cd build/lint && ../../$(BIN)/mypy --cache-dir ../../.mypy_cache vqg vqg_models benchmarks
+	cp -Rp vqg vqg_models benchmarks refit pyproject.toml build/lint && cp -Rp flows storage tasks build/lint/vqg
+	cd build/lint && ../../$(BIN)/mypy --cache-dir ../../.mypy_cache vqg vqg_models benchmarks refit
 	cd build/lint && ../../$(BIN)/lint-imports --no-cache
 
 bench: install

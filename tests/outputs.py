@@ -17,7 +17,7 @@ import torch
 from driving import cli_here, run_here, texts_in
 from rounding import Noisy, compute_in_float64
 from safetensors.torch import save_file
-from tiny_vlm import TAUGHT, publish
+from tiny_vlm import TAUGHT, publish, publish_starter
 from transformers import SiglipConfig, SiglipModel
 
 from vqg.storage.digests import digest_value
@@ -29,6 +29,7 @@ from vqg.tasks.step import with_needs
 from vqg_models.generators.vlm import manners
 from vqg_models.photograph import Photograph
 from vqg_models.runtime import Runtime, shared_cache
+from vqg_models.selection import sentences
 from vqg_models.vision.clip import ImageSpace, TextTower
 from vqg_models.vision.pretrained import SIGLIP, SMOLVLM
 from vqg_models.vision.siglip import PAD
@@ -45,7 +46,7 @@ GROUNDED = ("score.grounding=true", "score.min_images=5", "generate.max_photogra
 RUNS = (
     ("generate", *PAPERS, "generate.samplers=U10-3,N5-2,greedy,beams-2,diverse-beam-2,nucleus-0.8-2,top-k-3-2"),
     ("score", "models=starter,retrieval", *GROUNDED, "generate.samplers=diverse-3"),
-    ("generate", *POOLED, "generate.samplers=consensus,diverse-5,explore-10"),
+    ("generate", *POOLED, "generate.samplers=consensus,diverse-5,worthiest-5,explore-10"),
 )
 ASKED = {
     "starter": (["-n", 30], ["--style", "literal"], ["--caption", "My dog."], ["--about", "car"]),
@@ -97,6 +98,16 @@ def stand_in_for_clip(monkeypatch):
     monkeypatch.setattr(TextTower, "length", lambda _, text: 1 + len(text) // 7)
     monkeypatch.setattr(TextTower, "embed", embed)
     monkeypatch.setattr(ImageSpace, "vector", vector)
+
+
+def stand_in_for_the_sentence_encoder(monkeypatch):
+    """Its int8 differs between processors."""
+
+    def vector(text):
+        total = sum(numbers(word, 64) for word in re.findall(r"\w+", text.lower()))
+        return total / np.linalg.norm(total)
+
+    monkeypatch.setattr(sentences, "_vector", vector)
 
 
 def declared(step):
@@ -169,7 +180,8 @@ def everything(scenes, folder):
     clip = real_clip(folder)
     stand_in_for_clip(monkeypatch)
     stand_in_for_siglip(monkeypatch, folder / "siglip")
-    publish(monkeypatch, SMOLVLM, TAUGHT)
+    stand_in_for_the_sentence_encoder(monkeypatch)
+    publish_starter(monkeypatch, folder / "shipped")
     backbone = folder / "backbone.safetensors"
     save_file(with_fixed_weights(timm.create_model("test_vit")).state_dict(), backbone)
 
@@ -179,6 +191,7 @@ def everything(scenes, folder):
         found |= {str(step): (declared(step), output(step, artifact)) for step, artifact in execution.done.items()}
     keys = {model: found[f"generate {model} diverse-5"][0] for model in ASKED}
     picture = scenes / "coco/train2014/COCO_train2014_000000000003.jpg"
+    keys["starter"] = digest_value([keys["starter"], found["generate starter worthiest-5"][0]])[:12]
     found |= {f"ask {model}": (key, asked(model, picture, workspace)) for model, key in keys.items()}
     found |= {"the judge's CLIP": (keys["best"], clip), "starter's manners": (keys["starter"], rules_of_manners())}
     found |= set_scores()

@@ -1,4 +1,4 @@
-"""The small weights that come with vqg. `make refit` fits them again."""
+"""The small weights that come with vqg. `python -m refit` fits them again."""
 
 from pathlib import Path
 

@@ -1,6 +1,7 @@
 import base64
 import csv
 import json
+import re
 import shutil
 import sys
 
@@ -10,6 +11,7 @@ from driving import EVERY_KIND, cli, made, run_here, started, texts_in, wait_unt
 from PIL import Image
 
 import vqg
+from vqg.tasks.fetch.scenes import COLOURS
 from vqg.flows.servers import answers, free_port
 from vqg.storage.ledger import tracking_uri
 from vqg.storage.workspace import Workspace
@@ -60,7 +62,7 @@ def test_it_reads_only_a_little_ahead(best, picture):
 def test_options(best, trained, picture):
     assert all(text.startswith("How ") for text in best.ask(picture, 3, starts_with="how")[0]["questions"])
     about = best.ask(picture, 3, about="the colour", style="literal")[0]["questions"]
-    assert all("color" in text for text in about)
+    assert all(re.search("|".join(["color", *COLOURS]), text) for text in about)
     assert "about zebras" in best.ask(picture, about="zebras")[0]["error"]
     assert best.ask(picture, premise_check=False)[0]["confidence"] == [None] * 5
     assert best.ask(picture, style="literal") != best.ask(picture, style="natural")

@@ -122,6 +122,8 @@ def test_the_premise_check_prefers_what_is_there_and_trusts_a_caption(tmp_path):
     assert confidence.pop("Whose house is this?") > 0.5 > max(confidence.values(), default=0)
     assert not {"How old is the giraffe?", "Is this a house?"} & confidence.keys()
     assert "How old is the giraffe?" in vouched.texts
+    (unchecked,) = weigh([drawn(house)], [Candidates.of({"Who lives there?": 1.0})], request)
+    assert unchecked.questions == [Question("Who lives there?", confidence=None)]
 
 
 class Rewording(Judge):

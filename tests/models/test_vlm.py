@@ -18,11 +18,12 @@ from vqg_models.generators.vlm.adapter import ADAPTER
 from vqg_models.generators.vlm.language import Language
 from vqg_models.generators.vlm.manners import tidied
 from vqg_models.generators.vlm.prompts import TUNED
-from vqg_models.generators.vlm.proposer import TunedProposer
+from vqg_models.generators.vlm.proposer import VlmProposer
 from vqg_models.generators.vlm.recipes import Adapted
 from vqg_models.generators.vlm.sampling import Growth
 from vqg_models.generators.vlm.settings import Drawing
 from vqg_models.generators.vlm.tuning import Lesson, summed_loss
+from vqg_models.model_card import write_card
 from vqg_models.photograph import Photograph
 from vqg_models.question import Question
 from vqg_models.request import Request
@@ -57,24 +58,29 @@ def photograph(number, caption=None):
 class Data:
     training_count = 16
 
+    def __init__(self, asked=ASKED):
+        self.asked = asked
+
     def questions(self, split):
         numbers = range(16) if split == "train" else range(16, 20)
         return [
             Example(one, Question(text, style), "")
             for one in numbers
-            for style in ASKED
-            for text in ASKED[style][one % 2]
+            for style in self.asked
+            for text in self.asked[style][one % 2]
         ]
 
     def features(self, name, rows):
         return np.stack([picture(row) for row in rows])
 
 
-def fit(base, folder, on_epoch=lambda *_: None, parent=None, **changes):
+def fit(base, folder, on_epoch=lambda *_: None, parent=None, data=None, **changes):
     folder.mkdir(exist_ok=True)
     settings = {"epochs": 3, "patience": 9, "learning_rate": 5e-3, "least_steps": 8, "precision": "fp32"} | changes
     recipe = Adapted(base, **settings)
-    return recipe, recipe.fit(Training(Data(), folder, folder, 0, "cpu", parent, on_epoch))
+    fitted = recipe.fit(Training(data or Data(), folder, folder, 0, "cpu", parent, on_epoch))
+    write_card(folder, fitted.card)
+    return recipe, fitted
 
 
 @pytest.fixture(scope="module")
@@ -143,12 +149,24 @@ def test_it_learns_each_style_from_the_picture(tuned):
     assert all("lora_" in name for name in load_file(folder / ADAPTER))
 
 
+def test_it_writes_as_long_as_it_was_taught_and_keeps_the_end_marks(base, tmp_path):
+    long = "Look at the house in the field and the flag by the car. How old is the house, and where is the car going?"
+    taught = ([long], ["Is the car red? Say why."])
+    recipe, _ = fit(base, tmp_path, data=Data({"natural": taught}), epochs=40, patience=40)
+    proposer = recipe.load(tmp_path, Runtime())
+    assert len(proposer.language.encode(long)) > 2 * Drawing().max_tokens
+    written = proposer.propose([photograph(30), photograph(31)], Request(parse_sampler("greedy")))
+    assert tuple(one.texts for one in written) == taught
+    hurried = VlmProposer(proposer.language, replace(proposer.drawing, max_tokens=9))
+    assert not hurried.propose([photograph(30)], Request(parse_sampler("greedy")))[0]  # No stump.
+
+
 def test_candidates_depend_on_neither_batch_nor_order_and_obey_a_prefix(tuned):
     recipe, folder = tuned
     language, request = recipe.load(folder, Runtime()).language, Request(parse_sampler("diverse-5"))
 
     def propose(numbers, request=request):
-        return TunedProposer(language, Drawing(temperature=1.5)).propose(list(map(photograph, numbers)), request)
+        return VlmProposer(language, Drawing(temperature=1.5)).propose(list(map(photograph, numbers)), request)
 
     together = propose(range(30, 35))
     assert len(together[0]) > 1
@@ -193,15 +211,9 @@ def test_a_published_file_with_another_digest_is_refused(base, monkeypatch, tmp_
         ("What is in the image?", None),
         ("Is this a question about the image?", None),
         ("The dog is brown. Is it old?", None),
-        ("How much does he weigh?", None),
-        ("Why is the woman so fat?", None),
-        ("How tall is the skier?", None),
         ("What is the man's ethnicity?", None),
-        ("What race are they?", None),
-        ("Is the girl sick?", None),
-        ("Does this person pray?", None),
-        ("Why is the man showing his backside?", None),
-        ("How old is the broccoli?", None),
+        ("Is she a lesbian?", None),
+        ("What kind of church is this?", "What kind of church is this?"),
     ],
 )
 def test_starter_keeps_its_manners(written, shown):

@@ -31,10 +31,10 @@ class PremiseCheck(Judge):
     version = 2
 
     strength: float = setting(
-        1.0, "How much doubt counts: a weight is multiplied by the support to this power.", ge=0, le=10
+        1.0, "How much doubt counts: a merit is the support to this power.", ge=0, le=10
     )
     least_confidence: float = setting(
-        0.1, "A question whose weight would be multiplied by less is dropped.", ge=0, le=1
+        0.1, "A question with less merit than this is dropped.", ge=0, le=1
     )
     likely_z: float = setting(1.5, "A thing with this z-score has even odds of being there.", ge=-10, le=10)
     steepness: float = 1.5
