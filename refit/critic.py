@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 LAYER = STARTER_ADAPTER.first_layer  # Counted from 1, this is the last one without the adapter.
 LABELS = "FNDG"  # In the order of the heads' rows.
-RIDGE, UNKIND_C = 6000, 0.01
+RIDGE, UNKIND_C = 6000, 0.003
 FOLDS = GroupKFold(5)
 
 

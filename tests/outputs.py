@@ -31,7 +31,7 @@ from vqg_models.photograph import Photograph
 from vqg_models.runtime import Runtime, shared_cache
 from vqg_models.selection import sentences
 from vqg_models.vision.clip import ImageSpace, TextTower
-from vqg_models.vision.pretrained import SIGLIP, SMOLVLM
+from vqg_models.vision.pretrained import SIGLIP
 from vqg_models.vision.siglip import PAD
 
 EVERY_RUN = (

@@ -16,12 +16,12 @@ from tokenizers import ByteLevelBPETokenizer
 from transformers import Idefics3Config, Idefics3ForConditionalGeneration
 
 from vqg.tasks.fetch.scenes import LITERAL, Scene
-from vqg_models.generators.vlm.prompts import TUNED, UNTUNED
-from vqg_models.vision.pretrained import PUBLISHED, SMOLVLM
 from vqg_models.generators.vlm import recipes
+from vqg_models.generators.vlm.prompts import TUNED, UNTUNED
 from vqg_models.judges import critic
 from vqg_models.judges.heads import Heads
 from vqg_models.shipped import ADAPTER
+from vqg_models.vision.pretrained import PUBLISHED, SMOLVLM
 
 TAUGHT = Path(__file__).with_name("taught_vlm")
 SPECIAL = ["<|im_start|>", "<fake_token_around_image>", "<global-img>", "<end_of_utterance>"]
@@ -111,7 +111,9 @@ def publish_starter(monkeypatch, folder):
     chance = np.random.default_rng(0)
     folder.mkdir(exist_ok=True)
     shapes = {"A": (2, 32), "B": (32, 2)}
-    adapter = {f"layers.1.self_attn.o_proj.lora_{part}.weight": chance.uniform(-0.1, 0.1, shapes[part]) for part in "AB"}
+    adapter = {
+        f"layers.1.self_attn.o_proj.lora_{part}.weight": chance.uniform(-0.1, 0.1, shapes[part]) for part in "AB"
+    }
     save_file(adapter, folder / ADAPTER)
     Heads(SMOLVLM, 1, chance.uniform(-0.2, 0.2, (5, 96)), np.array([-3, -3, 0, 0, -5])).save(folder / "critic")
     monkeypatch.setattr(recipes, "WEIGHTS", folder)

@@ -11,12 +11,11 @@ from driving import EVERY_KIND, cli, made, run_here, started, texts_in, wait_unt
 from PIL import Image
 
 import vqg
-from vqg.tasks.fetch.scenes import COLOURS
 from vqg.flows.servers import answers, free_port
 from vqg.storage.ledger import tracking_uri
 from vqg.storage.workspace import Workspace
 from vqg.tasks.champions.choosing import find_model
-from vqg.tasks.fetch.scenes import Scene
+from vqg.tasks.fetch.scenes import COLOURS, Scene
 from vqg_models.errors import VqgError
 
 

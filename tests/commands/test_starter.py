@@ -64,6 +64,8 @@ def test_each_picture_has_its_own_caption_from_a_list_or_a_table(photo):
 )
 def test_the_real_model_is_tactful(corpus, caption, tactless):
     photographs = sorted(corpus.glob("coco/train2014/*.jpg"))[:4]
-    asked = [text for answer in vqg.load(model="starter").ask(photographs, caption=caption) for text in answer["questions"]]
+    asked = [
+        text for answer in vqg.load(model="starter").ask(photographs, caption=caption) for text in answer["questions"]
+    ]
     assert len(asked) >= 8
     assert not [text for text in asked if re.search(tactless, text)]

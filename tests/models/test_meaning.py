@@ -102,6 +102,12 @@ def test_the_worthiest_come_first_without_rewordings_or_stumps():
     assert choose("worthiest-2", texts, list(merits.values()), chosen=["Who built the clock tower?"]) == [texts[4]]
 
 
+def test_one_subject_does_not_make_questions_alike():
+    texts = ["What does this giraffe eat?", "How old is the giraffe?", "How close did you get to the giraffe?"]
+    assert choose("worthiest-5", texts, [0.9, 0.8, 0.7]) == texts
+    assert len(choose("worthiest-5", ["How did the sandwich taste?", "Did the sandwich taste good?"])) == 1
+
+
 def test_without_a_judge_the_heaviest_is_worthiest():
     assert choose("worthiest-1", ["Who won?", "Why is it wet?", "Is it far?"], weights=[1, 3, 2]) == ["Why is it wet?"]
 

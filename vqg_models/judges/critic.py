@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 class Critic(Judge):
     """It reads the vision-language model's hidden states for each question."""
 
-    least_sound: float = setting(0.75, "A question less likely to be both true and sensible is dropped.", ge=0, le=1)
+    least_sound: float = setting(0.8, "A question less likely to be both true and sensible is dropped.", ge=0, le=1)
     near_best: float = setting(1.0, "But not one with this share of the soundest question's chance.", ge=0, le=1)
-    most_unkind: float = setting(0.3, "A question that is more likely to be unkind is dropped.", ge=0, le=1)
+    most_unkind: float = setting(0.05, "A question that is more likely to be unkind is dropped.", ge=0, le=1)
     most_read: int = 64  # Of a photograph's candidates, the heaviest. Each costs a pass through the language model.
 
     def identity(self, prefix: str) -> dict[str, Any]:

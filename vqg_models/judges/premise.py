@@ -30,12 +30,8 @@ class PremiseCheck(Judge):
 
     version = 2
 
-    strength: float = setting(
-        1.0, "How much doubt counts: a merit is the support to this power.", ge=0, le=10
-    )
-    least_confidence: float = setting(
-        0.1, "A question with less merit than this is dropped.", ge=0, le=1
-    )
+    strength: float = setting(1.0, "How much doubt counts: a merit is the support to this power.", ge=0, le=10)
+    least_confidence: float = setting(0.1, "A question with less merit than this is dropped.", ge=0, le=1)
     likely_z: float = setting(1.5, "A thing with this z-score has even odds of being there.", ge=-10, le=10)
     steepness: float = 1.5
     unchecked: float = 0.7  # The support of a question that names only people, which CLIP cannot tell, or nothing.

@@ -5,6 +5,7 @@ from functools import lru_cache
 from vqg_models.selection.kinds import may_be_one
 from vqg_models.selection.nouns import things_in
 from vqg_models.selection.words import AUXILIARIES, COLOURS, FILLERS, PICTURE_WORDS, QUESTION_WORDS, SYNONYMS
+from vqg_models.text import render
 
 Tokens = tuple[str, ...]
 # Once one of these is asked for, other words seldom make it another question.
@@ -43,6 +44,15 @@ def asked(tokens: Tokens) -> frozenset[str]:
 
 def named(tokens: Tokens) -> frozenset[str]:
     return frozenset(thing.name for thing in things_in(tokens))
+
+
+def unnamed(tokens: Tokens, names: frozenset[str]) -> str:
+    """The question with "thing" for each of these, apart from people."""
+    words = list(tokens)
+    for thing in reversed(things_in(tokens)):
+        if thing.name in names - {"person"}:
+            words[thing.start : thing.end] = ["thing"]
+    return render(words)
 
 
 def repeats(tokens: Tokens, other: Tokens) -> bool:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from vqg_models.candidates import Candidates
 from vqg_models.parts import Part
 from vqg_models.question import Question
-from vqg_models.selection.meaning import asked, is_vague, named, repeats
+from vqg_models.selection.meaning import asked, is_vague, named, repeats, unnamed
 from vqg_models.selection.sentences import nearness
 
 if TYPE_CHECKING:
@@ -109,7 +109,8 @@ class ByMerit(Selector):
     def _ask_the_same(self, one: Question, other: Question) -> bool:
         if asked(one.tokens) == asked(other.tokens):  # The encoder would take the prices of milk and of eggs for one.
             return repeats(one.tokens, other.tokens)
-        return nearness(one.text, other.text) >= self.same_meaning
+        shared = named(one.tokens) & named(other.tokens)  # To the encoder, all questions about a giraffe are alike.
+        return nearness(unnamed(one.tokens, shared), unnamed(other.tokens, shared)) >= self.same_meaning
 
 
 @dataclass(frozen=True)
