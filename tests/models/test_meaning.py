@@ -94,7 +94,7 @@ def test_the_worthiest_come_first_without_rewordings_or_stumps():
         "Who was the": 1.0,
         "Did you get on board?": 0.2,
         "When was the clock tower built?": 0.9,
-        "How old is the clock tower?": 0.8,
+        "In which year was the clock tower built?": 0.8,
         "Who took you there?": 0.5,
     }
     texts = list(merits)
