@@ -26,7 +26,8 @@ def main() -> None:
         embeddings = Embeddings(arguments.coco, arguments.imagenet, arguments.cache, device_type("auto"))
         if arguments.only != "critic":
             imitate(embeddings, arguments.cache)
-            prefer(embeddings, arguments.cache, WEIGHTS)
+            prefer(embeddings, 1, arguments.cache, arguments.cache)
+            prefer(embeddings, 2, arguments.cache, WEIGHTS)
         if arguments.only != "adapter":
             fit_critic(embeddings, CRITIC)
     except VqgError as error:

@@ -65,14 +65,14 @@ def imitate(embeddings: Embeddings, folder: Path) -> None:
     tuner.adapter.save(folder, torch.float16)
 
 
-def prefer(embeddings: Embeddings, imitated: Path, folder: Path) -> None:
-    """Only the first round's labels, since the later ones are of this adapter's own questions."""
-    labelled = [one for one in read_labels() if one.round == 1]
+def prefer(embeddings: Embeddings, number: int, earlier: Path, folder: Path) -> None:
+    """Goes on from the `earlier` adapter, with the labels that its own questions got in the round of this number."""
+    labelled = [one for one in read_labels() if one.round == number and _good_and_bad(one)[0]]
     # Captions, topics and the literal style are rehearsed, or they would be forgotten.
     steered = [example for example in read_lines("examples.jsonl") if set(example) != {"image", "questions"}]
     pictures: Any = embeddings.numbered([one.image for one in labelled] + [example["image"] for example in steered])
     tuner = Preferrer(PREFERRING, pictures, 0, torch.device(embeddings.device))
-    tuner.adapter.load(imitated)
+    tuner.adapter.load(earlier)
     lessons = []
     for row, one in enumerate(labelled):
         good, bad = _good_and_bad(one)
