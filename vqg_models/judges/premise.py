@@ -41,8 +41,8 @@ class PremiseCheck(Judge):
     hedge: float = 0.3  # The share of an unsure animal's weight that goes to the same question about "this animal".
     clear_lead: float = 1.0  # An animal that leads all others by this is named in such a question.
     # The chance that a question is true, with no support and with full support. It is a straight line between them.
-    chance_unsupported: float = 0.2
-    chance_supported: float = 0.9
+    chance_unsupported: float = 0.26
+    chance_supported: float = 0.84
 
     def chance(self, support: float) -> float:
         return self.chance_unsupported + support * (self.chance_supported - self.chance_unsupported)
