@@ -1,5 +1,7 @@
 """Choosing by meaning, and the premise check on the real CLIP."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,6 +12,7 @@ from vqg.tasks.fetch.scenes import Scene
 from vqg_models.candidates import Candidates
 from vqg_models.generators.named import BUILT_IN
 from vqg_models.generators.proposer import Proposer
+from vqg_models.generators.recurrent.proposer import WordProposer
 from vqg_models.judges.judge import Judge
 from vqg_models.judges.premise import PremiseCheck
 from vqg_models.metrics.scorer import score
@@ -22,7 +25,7 @@ from vqg_models.samplers import parse_sampler
 from vqg_models.selection.meaning import answers_itself, asked, named
 from vqg_models.selection.wording import TrainingQuestions, Wording
 from vqg_models.vision.blank import is_blank
-from vqg_models.vocabulary import Vocabulary
+from vqg_models.vocabulary import END, Vocabulary
 
 
 def tokens(text):
@@ -104,6 +107,13 @@ def test_a_sentence_of_phrases_that_nobody_wrote_is_dropped():
     wording = Wording(vocabulary, training=TrainingQuestions(Wording(vocabulary).numbered(written)))
     weighted = {"Do you remember what is the dog?": 9.0, "Do you remember the name of?": 9.0, written[0].text: 1.0}
     assert choose("diverse-5", weighted, wording, prefix=("do", "you", "remember")) == [written[0].text]
+
+
+def test_the_unknown_word_stays_one_word_from_a_network_to_the_selector():
+    vocabulary = Vocabulary(["is", "it", "a"])
+    proposer = WordProposer(SimpleNamespace(recipe=BUILT_IN["retrieval"], vocabulary=vocabulary, network=None))
+    words = np.array([[*vocabulary.encode(["is", "it", "a", "zebra"]), END]])
+    assert Wording(vocabulary).numbered(proposer.candidates(words).questions).tolist() == words.tolist()
 
 
 def drawn(scene, caption=None):

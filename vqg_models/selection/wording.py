@@ -11,7 +11,7 @@ import numpy as np
 
 from vqg_models.question import Question
 from vqg_models.selection.words import AUXILIARIES, DETERMINERS
-from vqg_models.vocabulary import END, PAD, SPECIALS, UNKNOWN, Vocabulary
+from vqg_models.vocabulary import END, PAD, SPECIALS, UNK, UNKNOWN, Vocabulary
 
 ORDERS = 4
 IDF_CAP = 5.5  # An evaluation set of a few hundred photographs can weigh no n-gram above this.
@@ -129,8 +129,8 @@ class Wording:
         known = self.vocabulary.number
         sentences = [question.tokens for question in questions]
         tokens = [token for sentence in sentences for token in sentence]
-        number = {token: known.get(token, 0) for token in set(tokens)}
-        strangers = sorted(token for token in number if token not in known)
+        number = {token: known.get(token, UNKNOWN) for token in set(tokens)}
+        strangers = sorted(token for token in number if token not in known and token != UNK)
         number |= {token: place for place, token in enumerate(strangers, len(known))}
         lengths = np.array(list(map(len, sentences)))
         words = np.full((len(questions), lengths.max() + 1), PAD, np.int32)

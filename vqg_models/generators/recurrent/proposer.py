@@ -22,7 +22,7 @@ from vqg_models.samplers import Choosing, Latent, parse_sampler
 from vqg_models.selection.meaning import mentions
 from vqg_models.selection.wording import TrainingQuestions, Wording
 from vqg_models.text import render, tokenize
-from vqg_models.vocabulary import END, PAD, STYLES
+from vqg_models.vocabulary import END, PAD, STYLES, UNK, UNKNOWN
 
 WIDENINGS = 3  # A network may be too sure of itself, or a prefix rare.
 ROWS = 2048  # Decoded together, over as many photographs as that takes.
@@ -69,7 +69,8 @@ class WordProposer(Proposer):
 
     def _question(self, row: bytes) -> Question:
         numbers, words = np.frombuffer(row, np.int32).tolist(), self.weights.vocabulary.words
-        return Question(render([words[number] for number in numbers if number not in (PAD, END)], END in numbers))
+        tokens = [UNK if number == UNKNOWN else words[number] for number in numbers if number not in (PAD, END)]
+        return Question(render(tokens, END in numbers))
 
     def candidates(self, words: np.ndarray, weights: np.ndarray | None = None) -> Candidates:
         """From word numbers [questions, T]."""
