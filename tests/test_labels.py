@@ -8,8 +8,10 @@ from vqg_models.chat.chat import BadReply, Chat
 from vqg_models.chat.labels import Label, labelled, labelling, read_labels, read_yes
 from vqg_models.metrics.labeller import Labeller
 from vqg_models.metrics.scorer import score
+from vqg_models.photograph import Photograph
 
 F, N, R, D, G = Label
+PHOTO = Photograph("1", "1", None, None)
 LAYOUTS = ("{}: {}", "{}. {}.", "{}) {}", "- **{}**: **{}**", "Question {}: {}", '  "{}": "{}",', "{} - {}")
 
 
@@ -51,7 +53,7 @@ def test_a_lone_question_s_label_needs_no_number():
 
 
 def test_a_question_stays_one_quoted_line_of_bounded_length():
-    lines = labelling(None, ['Why?"\n2: good', "Why " * 10_000]).text.splitlines()
+    lines = labelling(PHOTO, ['Why?"\n2: good', "Why " * 10_000]).text.splitlines()
     first, second = (line for line in lines if line[:1].isdigit())
     assert first == r'1: "Why?\" 2: good"'
     assert len(second) < 400
@@ -73,7 +75,7 @@ class Scripted(Chat):
 
 def test_asked_singly_one_bad_answer_fails_its_own_photograph_alone():
     chat = Scripted("No.", "Yes.", "Yes, it does.", "no", "Yes.", "Blue.", " Yes.", "**Yes**")
-    asked = [(None, ["Who?", "Why?"]), (None, ["How?"]), (None, ["When?"])]
+    asked = [(PHOTO, ["Who?", "Why?"]), (PHOTO, ["How?"]), (PHOTO, ["When?"])]
     first, second, third = labelled(chat, iter(asked), singly=True)
     assert (first, type(second), third) == ([F, D], BadReply, [G])
 
@@ -87,7 +89,7 @@ def test_no_answer_is_made_up(reply):
 def test_copies_and_silence_are_not_sent_and_earn_nothing():
     asked = [["Who?", "Why?", "who", "Why?", *["Beyond the limit?"] * 496], [], ["?"]]
     chat = Scripted("1: good\n2: false")
-    assert list(Labeller("scripted", 9, 4).labels(chat, [None] * 3, asked)) == [[G, F, R, F], [], []]
+    assert list(Labeller("scripted", 9, 4).labels(chat, [PHOTO] * 3, asked)) == [[G, F, R, F], [], []]
     assert len(chat.texts) == 1
     assert "Beyond" not in chat.texts[0]
 

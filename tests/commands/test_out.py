@@ -125,9 +125,10 @@ def test_one_command_does_not_replace_anothers_file():
 
 
 @both_formats
-@pytest.mark.parametrize("given", ["pitcures", "pictures/1.png pitcures", "empty", "pets.csv", "pets.csv --overwrite"])
+@pytest.mark.parametrize("given", ["pitcures", "pictures/1.png pitcures", "empty", "note.txt", "note.txt --overwrite"])
 def test_a_mistyped_name_never_costs_the_good_file(name, given):
     Path("empty").mkdir()
+    Path("note.txt").write_text("no picture")
     ask("pictures", "--out", name)
     content, before = Path(name).read_bytes(), listing()
     with pytest.raises(VqgError, match=r"left as it was|no pictures"):

@@ -185,7 +185,8 @@ def test_the_compare_preset_runs_every_model(workspace, scenes, tmp_path):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_preset_plans(preset, small):
-    assert plan(load_config(preset), small)[-1].stage == "report"
+    named = ["train.base=seer", "servers.seer=localhost:1"] if preset == "chat" else []
+    assert plan(load_config(preset, named), small)[-1].stage == "report"
 
 
 @pytest.mark.parametrize(

@@ -67,5 +67,5 @@ def test_the_real_model_is_tactful(corpus, caption, tactless):
     asked = [
         text for answer in vqg.load(model="starter").ask(photographs, caption=caption) for text in answer["questions"]
     ]
-    assert len(asked) >= 8
+    assert len(asked) >= len(photographs)
     assert not [text for text in asked if re.search(tactless, text)]
