@@ -57,10 +57,7 @@ def imitate(embeddings: Embeddings, folder: Path) -> None:
     examples = read_lines("examples.jsonl")
     pictures: Any = embeddings.numbered([example["image"] for example in examples])
     tuner = Tuner(STARTER_ADAPTER, pictures, 0, torch.device(embeddings.device))
-    lessons = []
-    for row, example in enumerate(examples):
-        style, caption, about = example.get("style", NATURAL), example.get("caption"), example.get("about", "")
-        lessons.append(Lesson(row, style, _encoded(tuner, example["questions"]), caption, about))
+    lessons = [_lesson(tuner, row, example) for row, example in enumerate(examples)]
     log.info("The adapter imitates with a loss of %.3f.", tuner.train_epoch(lessons, 0)["train_loss"])
     tuner.adapter.save(folder, torch.float16)
 
@@ -77,11 +74,15 @@ def prefer(embeddings: Embeddings, number: int, earlier: Path, folder: Path) -> 
     for row, one in enumerate(labelled):
         good, bad = _good_and_bad(one)
         lessons.append(Contrast(row, NATURAL, _encoded(tuner, good), one.caption, worse=_encoded(tuner, bad)))
-    for row, example in enumerate(steered, len(labelled)):
-        style, caption, about = example.get("style", NATURAL), example.get("caption"), example.get("about", "")
-        lessons.append(Contrast(row, style, _encoded(tuner, example["questions"]), caption, about))
+    lessons += [_lesson(tuner, row, example) for row, example in enumerate(steered, len(labelled))]
     log.info("The adapter prefers with a loss of %.3f.", tuner.train_epoch(lessons, 0)["train_loss"])
     tuner.adapter.save(folder, torch.float16)
+
+
+def _lesson(tuner: Tuner, row: int, example: dict[str, Any]) -> Contrast:
+    """A line of examples.jsonl, which has no worse questions."""
+    style, caption, about = example.get("style", NATURAL), example.get("caption"), example.get("about", "")
+    return Contrast(row, style, _encoded(tuner, example["questions"]), caption, about)
 
 
 def _good_and_bad(labelled: Labelled) -> tuple[list[str], list[str]]:

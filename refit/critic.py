@@ -55,7 +55,7 @@ def states_of(labelled: list[Labelled], embeddings: Embeddings) -> np.ndarray:
 
 
 def _label_head(states: np.ndarray, rows: list[Row]) -> tuple[np.ndarray, np.ndarray]:
-    """Ridge scores for the four labels, made into chances on the second round's questions, which are `starter`'s."""
+    """Ridge scores for the four labels, made into chances on the second round, which is the most like `starter`."""
     labels = np.array([LABELS.index(row.label or "") for row in rows])
     is_later = np.array([row.round == 2 for row in rows])
     targets, ridge = np.eye(len(LABELS), dtype=np.float32)[labels], Ridge(RIDGE)

@@ -77,6 +77,11 @@ def workspace(small, tmp_path):
 
 
 @pytest.fixture
+def fresh(tmp_path):
+    return Workspace(tmp_path / "w")
+
+
+@pytest.fixture
 def data(scenes, tmp_path):
     """A copy of the scenes to change."""
     return shutil.copytree(scenes, tmp_path / "data")

@@ -18,7 +18,6 @@ from vqg.flows.survey import Selection
 from vqg.storage.ledger import tracking_uri
 from vqg.storage.parquet import read_rows
 from vqg.storage.runs import all_runs
-from vqg.storage.workspace import Workspace
 from vqg.tasks.champions.record import Champions, label
 from vqg.tasks.mlflow.tracking import track
 from vqg.tasks.tables.catalogue import all_results
@@ -47,11 +46,6 @@ def judging(asked):
 def server():
     with serving(judging, models=("seer", "grump")) as server:
         yield server
-
-
-@pytest.fixture
-def fresh(tmp_path):
-    return Workspace(tmp_path / "w")
 
 
 @pytest.fixture

@@ -34,11 +34,6 @@ pytestmark = pytest.mark.usefixtures("pupils")
 
 
 @pytest.fixture
-def fresh(tmp_path):
-    return Workspace(tmp_path / "w")
-
-
-@pytest.fixture
 def pets(tmp_path):
     return write_table(tmp_path / "a/pets.csv", range(80))
 
